@@ -1,0 +1,61 @@
+"""Back ends hold loops and their launch, on plain tensors. This module chooses among them."""
+
+import contextlib
+import functools
+import importlib
+import threading
+from collections.abc import Iterator
+from typing import cast
+
+import torch
+
+from gnnkernels.backends import cpu_threads as cpu_threads  # imported now, so that it sees every later fork
+from gnnkernels.backends.interface import Backend, Preparer
+
+NAMES = ("numba", "reference")
+_FASTEST_FIRST = {"cpu": ("numba",)}
+
+
+class _Choice(threading.local):
+    def __init__(self) -> None:
+        self.name = "auto"
+
+
+choice = _Choice()
+
+
+@contextlib.contextmanager
+def backend(name: str) -> Iterator[None]:
+    """Run this thread's ops, and later their backward passes, on one back end.
+
+    `"auto"`, the default, takes the fastest that applies. Any other runs or raises; it never falls back.
+    """
+    if name != "auto" and name not in NAMES:
+        raise ValueError(f"unknown back end {name!r}; choose from auto, {', '.join(NAMES)}")
+    outer, choice.name = choice.name, name
+    try:
+        yield
+    finally:
+        choice.name = outer
+
+
+@functools.cache
+def load(name: str) -> Backend:
+    """Import a back end. Importing a kernel compiler is slow, so it waits for the first use."""
+    return cast(Backend, importlib.import_module(f"{__name__}.{name}"))
+
+
+@functools.cache
+def select(name: str, device: torch.device, dtype: torch.dtype) -> Backend:
+    """The back end that runs features of this device and dtype when `name` is asked for."""
+    if name == "auto":
+        candidates = map(load, _FASTEST_FIRST.get(device.type, ()))
+        return next((each for each in candidates if not each.declines(device, dtype)), load("reference"))
+    if reason := load(name).declines(device, dtype):
+        raise RuntimeError(f"the {name} back end cannot run {dtype} on {device}: {reason}")
+    return load(name)
+
+
+def preparer(indices: torch.Tensor) -> Preparer:
+    """What sorts and compares these indices. All give the same arrays, so `backend` has no say in it."""
+    return cast(Preparer, load("numba" if indices.is_cpu else "reference"))

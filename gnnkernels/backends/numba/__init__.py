@@ -1,0 +1,18 @@
+"""The CPU back end: Numba kernels over vector registers."""
+
+import torch
+
+from gnnkernels.backends.numba import host
+from gnnkernels.backends.numba.edges import dot_edges, map_edges
+from gnnkernels.backends.numba.rows import reduce_rows
+from gnnkernels.backends.numba.sort import equal, sort_edges
+
+__all__ = ["declines", "dot_edges", "equal", "map_edges", "reduce_rows", "sort_edges"]
+
+
+def declines(device: torch.device, dtype: torch.dtype) -> str | None:
+    if device.type != "cpu":
+        return "it runs on the CPU only"
+    if dtype is torch.float16 and not host.CONVERTS_FLOAT16:
+        return "this processor has no float16 conversion instructions"
+    return None

@@ -1,0 +1,128 @@
+"""Compiles kernels on first use and runs them on torch's threads.
+
+A kernel is a serial function `(task, num_tasks, *args) -> int` that does one share of the work. Threads claim tasks
+from a counter until none is left, so a slow core takes fewer. Tensors arrive as pointers, and an argument that is None
+is compiled out.
+"""
+
+import array
+import functools
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numba
+import torch
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from gnnkernels.backends.cpu_threads import Worker, run_on_threads
+from gnnkernels.backends.numba import host
+from gnnkernels.backends.numba.elements import ELEMENTS
+from gnnkernels.backends.numba.tiles import Tile
+from gnnkernels.backends.numba.vector import I64
+
+Pointer = Any  # the first element of a tensor, or None
+
+MAX_ARGUMENTS = 24
+TASKS_PER_THREAD = 8
+WORK_PER_TASK = 1 << 15  # feature elements; about what a core sums in the time it takes to wake another
+
+# A launch is one block of 64-bit words: these four, then the arguments.
+_NEXT_TASK, _STATUS, _KERNEL, _NUM_TASKS = range(4)
+
+
+def tasks_for(work: int) -> int:
+    """How many tasks to cut `work` feature elements into."""
+    threads = torch.get_num_threads()
+    return 1 if threads == 1 else max(1, min(work // WORK_PER_TASK, threads * TASKS_PER_THREAD))
+
+
+class Kernel:
+    """Decorates a function that takes compile-time constants and returns a kernel."""
+
+    def __init__(self, specialise: Callable[..., Callable[..., int]]) -> None:
+        self._specialise = specialise
+        self._compiled: dict[tuple[Any, ...], Any] = {}
+
+    def launch(self, constants: tuple[Any, ...], num_tasks: int, *args: Any) -> bool:
+        """Run every task. Returns whether any of them returned non-zero."""
+        words, kinds = [0, 0, 0, num_tasks], [constants]
+        for arg in args:
+            if arg is None or type(arg) is int:
+                words.append(arg or 0)
+                kinds.append(type(arg))  # type: ignore[arg-type]
+            else:
+                words.append(arg.data_ptr())
+                kinds.append(arg.dtype)
+        words[_KERNEL] = (self._compiled.get(key := tuple(kinds)) or self._compile(key)).address
+        block = array.array("q", words + [0] * (MAX_ARGUMENTS - len(args)))
+        # All threads or one: OpenMP ends the threads that a smaller team leaves out, and must start them again.
+        run_on_threads(_worker(), block.buffer_info()[0], torch.get_num_threads() if num_tasks > 1 else 1)
+        return bool(block[_STATUS])
+
+    def _compile(self, key: tuple[Any, ...]) -> Any:
+        constants, *kinds = key
+        assert len(kinds) <= MAX_ARGUMENTS
+        signature = types.int64(types.int64, types.int64, *map(_numba_type, kinds))
+        return self._compiled.setdefault(key, _compile(self._specialise(*constants), signature, constants))
+
+
+def _numba_type(kind: Any) -> types.Type:
+    if isinstance(kind, torch.dtype):
+        return types.CPointer(ELEMENTS[kind])
+    return Tile(*kind) if isinstance(kind, tuple) else types.int64 if kind is int else types.none
+
+
+def _compile(function: Any, signature: Any, constants: tuple[Any, ...] = ()) -> Any:
+    # Numba names its cache files after the function, and watches only the function's own source file. A name of its own
+    # for each variant and version keeps stale code out, and keeps processes from racing over one index file.
+    variant = repr((_source_digest(), host.NAME, host.FEATURES, constants, signature))
+    function.__qualname__ = f"{function.__name__}_{hashlib.sha256(variant.encode()).hexdigest()[:20]}"
+    try:
+        return numba.cfunc(signature, cache=True, error_model="numpy")(function)
+    except (RuntimeError, OSError):  # no folder is writable, or the disk is full
+        return numba.cfunc(signature, error_model="numpy")(function)
+
+
+@functools.cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+@intrinsic
+def _claim_task(_: Any, block: types.CPointer) -> Any:
+    def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> ir.Value:
+        return b.atomic_rmw("add", b.gep(args[0], [I64(_NEXT_TASK)]), I64(1), "monotonic")
+
+    return types.int64(block), generate
+
+
+@intrinsic
+def _run_task(_: Any, block: types.CPointer, task: types.Integer) -> Any:
+    # Every argument is one integer word, and C callers may pass more than are read, so one call fits all kernels.
+    def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> ir.Value:
+        kernel, *words = (b.load(b.gep(args[0], [I64(_KERNEL + word)])) for word in range(MAX_ARGUMENTS + 2))
+        return b.call(
+            b.inttoptr(kernel, ir.FunctionType(I64, [I64] * (len(words) + 1)).as_pointer()), [args[1], *words]
+        )
+
+    return types.int64(block, types.int64), generate
+
+
+@functools.cache
+def _worker() -> Any:
+    def work(block: Pointer) -> None:
+        task = _claim_task(block)
+        while task < block[_NUM_TASKS]:
+            if _run_task(block, task):
+                block[_STATUS] = 1
+            task = _claim_task(block)
+
+    compiled = _compile(work, types.void(types.CPointer(types.int64)))
+    worker = Worker(compiled.address)
+    worker.compiled = compiled  # type: ignore[attr-defined]  # keeps the code alive
+    return worker

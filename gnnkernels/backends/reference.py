@@ -1,0 +1,125 @@
+"""The primitives in plain PyTorch: their definition, and the path for devices that have no kernels of ours."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from gnnkernels.backends.csr import Csr
+from gnnkernels.backends.interface import COMBINER, EdgeOp, Mode, Winners, accumulator, identity, row_width
+
+BLOCK_ELEMENTS = 1 << 20  # edges are taken a block at a time, so that no [edges, features] tensor is made
+
+_TORCH_NAME = {"sum": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+_MERGE = {"sum": torch.add, "mul": torch.mul, "max": torch.maximum, "min": torch.minimum}
+
+
+def declines(device: torch.device, dtype: torch.dtype) -> str | None:
+    return None
+
+
+def reduce_rows(
+    csr: Csr,
+    mode: Mode,
+    x: Tensor,
+    weight: Tensor | None = None,
+    winners: Winners | None = None,
+    center: Tensor | None = None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    wide, width = accumulator(x.dtype), row_width(x)
+    combiner = COMBINER[mode]
+    start = identity(combiner, wide)
+    out = x.new_full((csr.num_rows, width), start, dtype=wide)
+    for row, col, edge in _blocks(csr, width):
+        if mode == "share":
+            assert winners
+            terms = _won(winners, col, row, edge).to(wide)
+        else:
+            terms = _messages(x, col, weight, edge)
+        if mode == "mul_nonzero":
+            terms = terms.where(terms != 0, 1)
+        elif mode == "zeros":
+            terms = (terms == 0).to(wide)
+        elif center is not None:
+            terms = terms - _rows(center, row)
+            terms = terms.square() if mode == "squares" else terms.exp()
+        elif winners and mode != "share":
+            source, target = (col, row) if mode == "won" else (row, col)
+            terms = terms.where(_won(winners, source, target, edge), 0)
+        rows, slot = row.unique_consecutive(return_inverse=True)
+        partial = out.new_full((len(rows), width), start)
+        partial.scatter_reduce_(0, slot[:, None].expand_as(terms), terms, _TORCH_NAME[combiner])
+        out[rows] = _MERGE[combiner](out[rows], partial)
+
+    degree = csr.ptr.diff()[:, None]
+    if mode == "mean":
+        out.div_(degree.clamp(min=1), rounding_mode=None if x.is_floating_point() else "floor")
+    elif mode in ("max", "min"):
+        out.masked_fill_(degree == 0, 0)
+    elif mode == "share":
+        assert winners
+        out = (x.view_as(out) / out.clamp(min=1)).masked_fill_(winners.best.view_as(out).isnan(), torch.nan)
+    return x.new_empty((csr.num_rows, *x.shape[1:]), dtype=dtype).copy_(out.view(csr.num_rows, *x.shape[1:]))
+
+
+def dot_edges(csr: Csr, x_col: Tensor, x_row: Tensor, heads: int, winners: Winners | None = None) -> Tensor:
+    out = x_col.new_zeros((csr.num_edges, heads), dtype=accumulator(x_col.dtype))
+    for row, col, edge in _blocks(csr, row_width(x_col)):
+        products = _rows(x_col, col) * _rows(x_row, row)
+        if winners:
+            products = products.where(_won(winners, col, row, edge), 0)
+        out[edge] = products.unflatten(1, (heads, -1)).sum(2)
+    return out
+
+
+def map_edges(source: Tensor, target: Tensor, x_src: Tensor, x_dst: Tensor, op: EdgeOp) -> Tensor:
+    out = x_src.new_empty((len(source), *x_src.shape[1:]))
+    for block in edge_blocks(len(source), row_width(x_src)):
+        getattr(torch, op)(x_src[source[block]], x_dst[target[block]], out=out[block])
+    return out
+
+
+def sort_edges(row: Tensor, col: Tensor | None, num_rows: int) -> Csr:
+    edge = None
+    if not (row[1:] >= row[:-1]).all():
+        row, order = row.sort(stable=True)
+        edge = order.to(row.dtype)
+        col = edge if col is None else col[order]
+    elif col is None:
+        col = torch.arange(len(row), dtype=row.dtype, device=row.device)
+    boundaries = torch.arange(num_rows + 1, dtype=row.dtype, device=row.device)
+    return Csr(torch.searchsorted(row, boundaries, out_int32=row.dtype is torch.int32), col, edge)
+
+
+def equal(given: Tensor, kept: Tensor) -> bool:
+    return bool((given == kept).all())
+
+
+def edge_blocks(num_edges: int, width: int) -> Iterator[slice]:
+    step = max(1, BLOCK_ELEMENTS // max(1, width))
+    return (slice(begin, min(begin + step, num_edges)) for begin in range(0, num_edges, step))
+
+
+def _blocks(csr: Csr, width: int) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """The row, column and edge number of the entries in each block."""
+    for block in edge_blocks(csr.num_edges if width else 0, width):
+        position = torch.arange(block.start, block.stop, dtype=csr.ptr.dtype, device=csr.ptr.device)
+        row = torch.searchsorted(csr.ptr, position, right=True) - 1
+        yield row, csr.col[block], position if csr.edge is None else csr.edge[block]
+
+
+def _rows(x: Tensor, index: Tensor) -> Tensor:
+    return x.index_select(0, index).view(len(index), -1).to(accumulator(x.dtype))
+
+
+def _messages(x: Tensor, node: Tensor, weight: Tensor | None, edge: Tensor) -> Tensor:
+    if weight is None:
+        return _rows(x, node)
+    return (_rows(x, node).unflatten(1, (row_width(weight), -1)) * _rows(weight, edge)[..., None]).flatten(1)
+
+
+def _won(winners: Winners, source: Tensor, target: Tensor, edge: Tensor) -> Tensor:
+    message = _messages(winners.x, source, winners.weight, edge).to(winners.x.dtype)
+    best = _rows(winners.best, target)
+    return (message == best) | message.isnan() | best.isnan()

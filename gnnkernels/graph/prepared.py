@@ -1,0 +1,81 @@
+"""A checked, private copy of a caller's indices, with everything built from it."""
+
+import weakref
+
+import torch
+from torch import Tensor
+
+from gnnkernels.backends import memory, preparer
+from gnnkernels.graph import structure, validate
+from gnnkernels.graph.structure import Structure
+
+_by_address: "weakref.WeakValueDictionary[int, Prepared]" = weakref.WeakValueDictionary()
+
+
+class Prepared:
+    """`kind` is "edges", "index" or "ptr". A size that is None is taken from the indices.
+
+    `parts` is the tensor of that kind, or for "edges" its two rows, which sparse matrices keep apart.
+    """
+
+    def __init__(self, kind: str, parts: tuple[Tensor, ...], num_src: int | None, num_dst: int | None) -> None:
+        first, last = parts[0], parts[-1]
+        if kind == "edges":
+            source, target = parts if len(parts) == 2 else first
+            if num_src is None or num_dst is None:
+                num_src = num_dst = validate.size_covering(first, None, "edge_index")
+            else:
+                validate.size_covering(source, num_src, "edge_index[0] (sources)")
+                validate.size_covering(target, num_dst, "edge_index[1] (targets)")
+            num_edges, shape = len(source), (2, len(source))
+        elif kind == "index":
+            num_src, num_dst = len(first), validate.size_covering(first, num_dst, "index")
+            num_edges, shape = num_src, first.shape
+        else:
+            assert num_src is not None
+            validate.check_ptr(first, num_src)
+            num_dst, num_edges, shape = len(first) - 1, num_src, first.shape
+
+        with torch.inference_mode(False):  # autograd saves this tensor, perhaps long after an inference pass made it
+            self.indices = memory.empty(last, shape, structure.index_dtype(num_edges))
+            for given, kept in self._pairs(parts):
+                kept.copy_(given)
+        self.kind, self.num_src, self.num_dst, self.num_edges = kind, num_src, num_dst, num_edges
+        if kind == "edges":
+            base = structure.of_edges(self.indices[0], self.indices[1], num_src, num_dst)
+        elif kind == "index":
+            base = structure.of_index(self.indices, num_dst)
+        else:
+            base = structure.of_ptr(self.indices, num_src)
+        self._views = {kind: (base, (num_src, num_dst, num_edges))}
+        # Enough for both directions to be sorted. Counting it now spares the cache from watching each part appear.
+        self._bytes_per_view = (6 * num_edges + num_src + num_dst) * self.indices.itemsize
+        if self.indices.numel():  # empty tensors share one address
+            _by_address[self.indices.data_ptr()] = self
+
+    @property
+    def nbytes(self) -> int:
+        return self._bytes_per_view * len(self._views)
+
+    def view(self, path: str) -> Structure:
+        """The structure at `path`: the kind, then any views, as in "edges/reversed/mean"."""
+        if path not in self._views:
+            parent, _, name = path.rpartition("/")
+            graph, sizes = self.view(parent), self._views[parent][1]
+            self._views[path] = structure.derive(graph, name, *sizes[:2]), structure.derived_sizes(name, *sizes)
+        return self._views[path][0]
+
+    def holds(self, parts: tuple[Tensor, ...]) -> bool:
+        """Whether `parts`, known to be of the right shape, have the same content."""
+        equal = preparer(self.indices).equal
+        return all(equal(given, kept) for given, kept in self._pairs(parts))
+
+    def _pairs(self, parts: tuple[Tensor, ...]) -> "zip[tuple[Tensor, Tensor]]":
+        return zip(parts, (self.indices,) if len(parts) == 1 else self.indices.unbind(), strict=True)
+
+
+def owner_of(indices: Tensor) -> Prepared | None:
+    """The `Prepared` whose private tensor this is. Nobody edits those, so the address settles it."""
+    address = indices.data_ptr()
+    owner = _by_address.get(address)
+    return owner if owner and (owner.indices is indices or owner.indices.is_set_to(indices)) else None

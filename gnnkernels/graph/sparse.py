@@ -1,0 +1,51 @@
+"""Reads a `torch.sparse` matrix as a graph: rows are targets, and each stored entry is an edge."""
+
+import torch
+from torch import Tensor
+
+from gnnkernels.graph.cache import cache
+from gnnkernels.graph.link import Link, link_raw
+from gnnkernels.graph.tracing import is_concrete
+from gnnkernels.graph.validate import check_indices
+
+
+def link_sparse(matrix: Tensor, backend: str, may_merge: bool = True) -> tuple[Link, Tensor]:
+    """The structure and the values. Torch does not check a matrix's indices by default, so nothing is assumed."""
+    if matrix.layout not in (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc):
+        raise TypeError(f"a sparse graph must be COO, CSR or CSC, got {matrix.layout}")
+    if matrix.dim() != 2 or matrix.dense_dim():
+        raise ValueError(f"a sparse graph must be one matrix of scalars, got shape {list(matrix.shape)}")
+    num_dst, num_src = matrix.shape
+    if matrix.layout is torch.sparse_coo:
+        matrix, values = _coo_values(matrix, may_merge)
+        target, source = matrix._indices()
+    elif matrix.layout is torch.sparse_csr:
+        source, values = matrix.col_indices(), matrix.values()
+        target = _expand(matrix.crow_indices(), num_dst, len(source))
+    else:
+        target, values = matrix.row_indices(), matrix.values()
+        source = _expand(matrix.ccol_indices(), num_src, len(target))
+    for ids in (source, target):
+        check_indices(ids, "a sparse matrix's index", 1)
+    if not is_concrete(source, target):
+        return link_raw("edges", torch.stack([source, target]), num_src, num_dst, backend), values
+    indices = cache.prepare("edges", (source, target), num_src, num_dst).indices
+    return Link(indices, "edges", num_src, num_dst, backend), values
+
+
+def _coo_values(matrix: Tensor, may_merge: bool) -> tuple[Tensor, Tensor]:
+    if not (matrix.requires_grad and torch.is_grad_enabled()):
+        return matrix, matrix._values()
+    merged = matrix.coalesce()  # only a coalesced matrix hands out values that carry gradients
+    if merged._nnz() != matrix._nnz() and not may_merge:
+        raise ValueError("a COO matrix with duplicate entries has no gradient per entry; coalesce it first")
+    return merged, merged.values()
+
+
+def _expand(ptr: Tensor, num_rows: int, num_entries: int) -> Tensor:
+    check_indices(ptr, "a sparse matrix's compressed index", 1)
+    if len(ptr) != num_rows + 1 or ptr[0] != 0 or ptr[-1] != num_entries:
+        raise ValueError(f"a sparse matrix's compressed index must hold {num_rows + 1} offsets from 0 to {num_entries}")
+    if not is_concrete(ptr):
+        return torch.repeat_interleave(ptr.diff())
+    return cache.prepare("ptr", (ptr,), num_entries, num_rows).view("ptr").target()

@@ -1,0 +1,137 @@
+"""A graph as kernels see it, and the graphs derived from it.
+
+An index and a `ptr` are graphs too: each position of the input is a source with one edge, to its group. So scatter and
+segment are SpMM, and gather is SpMM on the transpose.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gnnkernels.backends import preparer
+from gnnkernels.backends.csr import Csr
+
+INT32_EDGES = 2**31 - 2**16  # leaves kernels room to step past the last edge in 32 bits
+
+
+def index_dtype(num_edges: int) -> torch.dtype:
+    return torch.int32 if num_edges <= INT32_EDGES else torch.int64
+
+
+class Structure(NamedTuple):
+    """Each part is a function that builds it on first use. None refers back here, so that memory is freed promptly."""
+
+    source: Callable[[], Tensor]
+    target: Callable[[], Tensor]
+    by_target: Callable[[], Csr]
+    by_source: Callable[[], Csr]
+    # Weights that belong to the structure: by dtype in edge order, and by dtype and `transpose` in row order.
+    weight: Callable[[torch.dtype], Tensor] | None = None
+    sorted_weight: Callable[[torch.dtype, bool], tuple[Csr, Tensor]] | None = None
+    first_source: int = 0  # of a `ptr`
+
+
+def of_edges(source: Tensor, target: Tensor, num_src: int, num_dst: int) -> Structure:
+    sort = preparer(target).sort_edges
+    return Structure(
+        lambda: source,
+        lambda: target,
+        cache(lambda: sort(target, source, num_dst)),
+        cache(lambda: sort(source, target, num_src)),
+    )
+
+
+def of_index(index: Tensor, size: int, by_target: Callable[[], Csr] | None = None) -> Structure:
+    by_source = cache(lambda: Csr(_arange(index, 0, len(index) + 1), index))
+    by_target = by_target or (lambda: preparer(index).sort_edges(index, None, size))
+    return Structure(lambda: by_source().ptr[:-1], lambda: index, cache(by_target), by_source)
+
+
+def of_ptr(ptr: Tensor, size: int) -> Structure:
+    """Positions before `ptr[0]` or from `ptr[-1]` on are sources with no edge."""
+    first, last = int(ptr[0]), int(ptr[-1])
+    source = cache(lambda: _arange(ptr, first, last))
+    target = cache(lambda: torch.repeat_interleave(ptr.diff(), output_size=last - first))
+    by_target = cache(lambda: Csr(ptr - first if first else ptr, source()))
+    by_source = cache(lambda: Csr(_arange(ptr, -first, size + 1 - first).clamp_(0, last - first), target()))
+    return Structure(source, target, by_target, by_source, first_source=first)
+
+
+def derive(graph: Structure, view: str, num_src: int, num_dst: int) -> Structure:
+    """The view of `graph` with this name. `derived_sizes` must agree with it."""
+    name, _, fill = view.partition("=")
+    match name:
+        case "reversed":
+            return Structure(graph.target, graph.source, graph.by_source, graph.by_target)
+        case "mean":  # summing over it gives the mean
+            return _weighted(graph, lambda dtype: graph.by_target().ptr.diff().to(dtype).reciprocal_()[graph.target()])
+        case "targets":  # from each edge to its target
+            return of_index(graph.target(), num_dst, lambda: _of_edge_numbers(graph.by_target()))
+        case "sources":
+            return of_index(graph.source(), num_src, lambda: _of_edge_numbers(graph.by_source()))
+        case "looped":  # the edges, then one more self-loop on each node
+            return _with_loops(graph.source(), graph.target(), num_dst)
+        case "gcn":
+            return _gcn(graph, num_dst, float(fill))
+    raise ValueError(f"unknown view {view!r}")
+
+
+def derived_sizes(view: str, num_src: int, num_dst: int, num_edges: int) -> tuple[int, int, int]:
+    """Sources, targets and the length of per-edge arguments."""
+    if view == "reversed":
+        return num_dst, num_src, num_edges
+    if view in ("targets", "sources"):
+        return num_edges, num_dst if view == "targets" else num_src, num_edges
+    return num_src, num_dst, num_edges + num_dst if view == "looped" else num_edges
+
+
+def _gcn(graph: Structure, num_nodes: int, fill: float) -> Structure:
+    """D^-1/2 A D^-1/2. Unless `fill` is 0, each node gets exactly one self-loop, of weight `fill` if it had none."""
+    source, target = graph.source(), graph.target()
+    loop_weight = source.new_full((num_nodes if fill else 0,), fill, dtype=torch.float32)
+    if fill:
+        is_loop = source == target
+        if is_loop.any():
+            loop_weight[source[is_loop]] = 1
+            source, target = source[~is_loop], target[~is_loop]
+        graph = _with_loops(source, target, num_nodes)
+
+    def weight(dtype: torch.dtype) -> Tensor:
+        degree = graph.by_target().ptr.diff().to(dtype)
+        if fill:
+            degree += loop_weight - 1
+        scale = degree.rsqrt().masked_fill_(degree == 0, 0)
+        product = scale.index_select(0, graph.source()).mul_(scale.index_select(0, graph.target()))
+        product[len(product) - len(loop_weight) :] *= loop_weight
+        return product
+
+    return _weighted(graph, weight)
+
+
+def _with_loops(source: Tensor, target: Tensor, num_nodes: int) -> Structure:
+    loops = torch.arange(num_nodes, dtype=index_dtype(len(source) + num_nodes), device=source.device)
+    return of_edges(torch.cat([source, loops]), torch.cat([target, loops]), num_nodes, num_nodes)
+
+
+def _weighted(graph: Structure, weight: Callable[[torch.dtype], Tensor]) -> Structure:
+    weight = cache(weight)
+
+    @cache
+    def sorted_weight(dtype: torch.dtype, transpose: bool) -> tuple[Csr, Tensor]:
+        csr = graph.by_source() if transpose else graph.by_target()
+        if csr.edge is None:
+            return csr, weight(dtype)
+        return Csr(csr.ptr, csr.col), weight(dtype).index_select(0, csr.edge)
+
+    return graph._replace(weight=weight, sorted_weight=sorted_weight)
+
+
+def _of_edge_numbers(csr: Csr) -> Csr:
+    return Csr(csr.ptr, _arange(csr.col, 0, csr.num_edges) if csr.edge is None else csr.edge)
+
+
+def _arange(like: Tensor, start: int, end: int) -> Tensor:
+    return torch.arange(start, end, dtype=like.dtype, device=like.device)

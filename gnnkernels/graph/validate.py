@@ -1,0 +1,58 @@
+"""Checks on indices and sizes. Whatever passes here is safe for a kernel to follow."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MAX_NODES = 2**31 - 1
+
+
+def check_indices(indices: Any, name: str, dims: int) -> None:
+    """Check what is known without reading values. `dims` is 2 for an `edge_index`."""
+    if not isinstance(indices, Tensor) or indices.layout is not torch.strided:
+        found = indices.layout if isinstance(indices, Tensor) else type(indices).__name__
+        raise TypeError(f"{name} must be a dense tensor of int32 or int64, got {found}")
+    if indices.dtype is not torch.int64 and indices.dtype is not torch.int32:
+        raise TypeError(f"{name} must be int32 or int64, got {indices.dtype}")
+    if indices.dim() != dims or (dims == 2 and indices.shape[0] != 2):
+        wanted = "shape [2, edges]" if dims == 2 else "one dimension"
+        raise ValueError(f"{name} must have {wanted}, got shape {list(indices.shape)}")
+
+
+def checked_size(size: Any, name: str) -> int:
+    if not isinstance(size, int | torch.SymInt):
+        try:
+            size = operator.index(size)
+        except TypeError:
+            raise TypeError(f"{name} must be an integer, got {size!r}") from None
+    if not torch.compiler.is_compiling() and not 0 <= size <= MAX_NODES:
+        raise ValueError(f"{name} must be between 0 and {MAX_NODES}, got {size}")
+    return size
+
+
+def size_covering(ids: Tensor, size: int | None, name: str) -> int:
+    """`size` if all `ids` lie in [0, size); the smallest such size if it is None."""
+    if size is not None:
+        checked_size(size, f"the size for {name}")
+    if not ids.numel():
+        return size or 0
+    lowest, highest = torch.stack(ids.aminmax()).tolist()
+    limit = MAX_NODES if size is None else size
+    if lowest < 0 or highest >= limit:
+        remedy = "; number the ids from 0, for example with torch.unique" if size is None and lowest >= 0 else ""
+        raise IndexError(f"{name} holds {lowest if lowest < 0 else highest}, outside the range [0, {limit}){remedy}")
+    return highest + 1 if size is None else size
+
+
+def check_ptr(ptr: Tensor, size: int) -> None:
+    if not len(ptr):
+        raise ValueError("ptr must hold at least one offset, one more than there are segments")
+    falls = ptr[1:] < ptr[:-1]
+    if falls.any():
+        at = int(falls.nonzero()[0])
+        raise ValueError(f"ptr must not decrease, but ptr[{at}] is {int(ptr[at])} and the next is {int(ptr[at + 1])}")
+    for offset in (int(ptr[0]), int(ptr[-1])):
+        if not 0 <= offset <= size:
+            raise IndexError(f"ptr holds {offset}, outside the range [0, {size}]")

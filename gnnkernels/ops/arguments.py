@@ -1,0 +1,96 @@
+"""Checks the arguments that several ops share, and links them to their structure."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnkernels import backends
+from gnnkernels.backends.interface import accumulator
+from gnnkernels.graph import Graph, Index
+from gnnkernels.graph.link import Link, link_raw
+from gnnkernels.graph.sparse import link_sparse
+from gnnkernels.graph.validate import check_indices, checked_size
+
+FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
+NUMBERS = (*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+
+
+def check_choice(value: str, name: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
+
+
+def check_features(x: Any, name: str, dtypes: tuple[torch.dtype, ...] = FLOATS) -> None:
+    if not isinstance(x, Tensor) or x.layout is not torch.strided:
+        raise TypeError(f"{name} must be a dense tensor, got {x.layout if isinstance(x, Tensor) else type(x).__name__}")
+    if x.dtype not in dtypes:
+        raise TypeError(f"{name} must be one of {', '.join(map(str, dtypes))}; got {x.dtype}")
+    if not x.dim():
+        raise ValueError(f"{name} must have at least one dimension, got a scalar")
+
+
+def check_device(tensor: Tensor, name: str, other: Tensor, other_name: str) -> None:
+    if tensor.device != other.device:
+        raise ValueError(f"{name} is on {tensor.device} but {other_name} is on {other.device}; move one with .to()")
+
+
+def link_graph(
+    graph: Any, x_src: Tensor, x_dst: Tensor | None = None, reduce: str = "sum", reverse: bool = False
+) -> tuple[Link, Tensor | None]:
+    """The link for any form of graph, checked against the features at its ends, and a sparse matrix's values."""
+    values, backend = None, backends.choice.name
+    if isinstance(graph, Graph):
+        link = graph._link(backend)
+    elif not isinstance(graph, Tensor):
+        raise TypeError(f"graph must be a Graph, an edge_index or a sparse matrix, got {type(graph).__name__}")
+    elif graph.layout is torch.strided:
+        check_indices(graph, "edge_index", 2)
+        link = link_raw("edges", graph, x_src.shape[0], (x_src if x_dst is None else x_dst).shape[0], backend)
+    else:
+        link, values = link_sparse(graph, backend, may_merge=reduce == "sum")
+    _check_end(link, x_src, link.num_dst if reverse else link.num_src, "source")
+    if x_dst is not None:
+        _check_end(link, x_dst, link.num_dst, "target")
+    return link.view("reversed") if reverse else link, values
+
+
+def _check_end(link: Link, x: Tensor, num_nodes: int, end: str) -> None:
+    check_device(x, "the features", link.indices, "the graph")
+    if x.shape[0] != num_nodes:
+        raise ValueError(
+            f"the features have {x.shape[0]} rows but the graph has {num_nodes} {end} nodes; "
+            "if its last nodes have no edges, give Graph their number as num_nodes"
+        )
+
+
+def edge_weights(link: Link, x: Tensor, edge_weight: Any, values: Tensor | None) -> Tensor | None:
+    """The caller's weights or a sparse matrix's values, checked and in the dtype that `x` is summed in."""
+    if edge_weight is not None and values is not None:
+        raise ValueError("a sparse matrix's values are its edge weights; pass an edge_index to use edge_weight")
+    weight = values if edge_weight is None else edge_weight
+    if weight is None:
+        return None
+    check_features(weight, "edge_weight", (*NUMBERS, torch.bool))
+    check_device(weight, "edge_weight", x, "x")
+    given = weight.shape
+    while weight.dim() > 1 and weight.shape[-1] == 1:
+        weight = weight.squeeze(-1)
+    num_edges = link.indices.shape[1]
+    if given[0] != num_edges or (weight.dim() > 1 and weight.shape[1:] != x.shape[1 : weight.dim()]):
+        valid = " or ".join(str([num_edges, *x.shape[1:end]]) for end in range(1, x.dim() + 1))
+        raise ValueError(f"edge_weight must have shape {valid}, got {list(given)}")
+    wide = accumulator(x.dtype)
+    return weight if weight.dtype is wide else weight.to(wide)
+
+
+def link_index(index: Any, src: Tensor, dim_size: int | None) -> Link:
+    """The link for an `Index`, or for a raw index with `dim_size` groups."""
+    if isinstance(index, Index):
+        link = index._link(backends.choice.name)
+    else:
+        check_indices(index, "index", 1)
+        size = None if dim_size is None else checked_size(dim_size, "dim_size")
+        link = link_raw("index", index, index.shape[0], size, backends.choice.name)
+    check_device(src, "src", link.indices, "index")
+    return link

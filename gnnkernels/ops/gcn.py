@@ -1,0 +1,56 @@
+"""Aggregation over the symmetrically normalised adjacency of Kipf and Welling, D^-1/2 (A + fill I) D^-1/2.
+
+`fill` is the weight of the self-loop given to each node that has none, or 0 to add no loops. Otherwise every node ends
+with exactly one loop: of several, the last counts.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gnnkernels.backends.interface import Backend
+from gnnkernels.graph.link import Link
+from gnnkernels.graph.structure import Structure
+from gnnkernels.ops.linear import NO_WINNERS, aggregate, edge_dot
+from gnnkernels.ops.primitive import Primitive
+
+
+def gcn_weights(link: Link, weight: Tensor, fill: float) -> Tensor:
+    """Normalise one weight per edge, differentiably, for `gcn_aggregate`."""
+    if fill:
+        is_loop = link.indices[0] == link.indices[1]
+        ordinal = torch.arange(1, weight.shape[0] + 1, device=weight.device)
+        last_loop = aggregate(link.view("targets"), ordinal * is_loop, None, "max")  # 0 where there is none
+        loop_weight = torch.nn.functional.pad(weight, (1, 0), value=fill)[last_loop]
+        link, weight = link.view("looped"), torch.cat([weight.masked_fill(is_loop, 0), loop_weight])
+    degree = aggregate(link.view("targets"), weight, None, "sum")
+    isolated = is_isolated(link, degree.detach())
+    scale = degree.masked_fill(isolated, 1).rsqrt().masked_fill(isolated, 0)
+    return weight * edge_dot(link, scale, scale, *NO_WINNERS, 0)
+
+
+def gcn_aggregate(link: Link, x: Tensor, normalised: Tensor | None, fill: float) -> Tensor:
+    """Without weights, the loops and the normalisation are built once and kept with the graph."""
+    if normalised is None:
+        return aggregate(link.view(f"gcn={fill}"), x, None, "sum")
+    return aggregate(link.view("looped") if fill else link, x, normalised, "sum")
+
+
+class IsIsolated(Primitive):
+    """`degree == 0`, refusing negative degrees. As an op, the check also runs in compiled code."""
+
+    def compute(self, graph: Structure, kernels: Backend, degree: Tensor) -> Tensor:
+        if (negative := degree < 0).any():
+            at = tuple(negative.nonzero()[0].tolist())
+            raise ValueError(
+                f"node {at[0]} has the negative degree {degree[at]:g}, which has no square root; "
+                "each node's edge weights must sum to 0 or more, or else set normalize=False"
+            )
+        return degree == 0
+
+    def allocate(self, link: Link, degree: Tensor, *_: Any) -> Tensor:
+        return degree.new_empty(degree.shape, dtype=torch.bool)
+
+
+is_isolated = IsIsolated("is_isolated", "Tensor degree")

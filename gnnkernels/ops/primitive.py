@@ -1,0 +1,153 @@
+"""Turns one definition of an op into every form that PyTorch needs.
+
+A call takes one of three routes, which share `compute`, `save` and `backward`:
+
+- Plain eager code calls `compute` directly, inside a classic `autograd.Function` if it needs gradients. That costs a
+  third as much as the dispatcher, which decides small graphs.
+- Under `torch.func` or forward-mode differentiation, a `Function` with `jvp` and a vmap rule wraps the registered op.
+  The registered op alone would give wrong tangents in silence.
+- Everything else (compilers, tracers, subclasses, the profiler) sees the registered op, `torch.ops.gnnkernels.<name>`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
+from torch.autograd import forward_ad, profiler
+
+from gnnkernels import backends
+from gnnkernels.backends.interface import Backend
+from gnnkernels.graph.link import LINK_SCHEMA, Link, library
+from gnnkernels.graph.prepared import owner_of
+from gnnkernels.graph.structure import Structure
+from gnnkernels.graph.tracing import is_concrete, is_transformed
+
+Tensors = Sequence[Any]  # each a tensor or None
+_LINK = len(Link._fields)
+
+
+class Primitive:
+    """An op `(link, *tensors, *options) -> Tensor`. Each tensor's first dimension counts nodes or edges.
+
+    Subclasses define:
+
+    - `compute(graph, kernels, *tensors, *options)`, on contiguous tensors;
+    - `allocate(link, *tensors, *options)`: an empty result, for compilers;
+
+    and, if the op is differentiable:
+
+    - `save(needs, output, *tensors, *options)`: the tensors that the next two get;
+    - `backward(link, needs, grad, *saved, *options)`: gradients of the leading tensors, made from primitives;
+    - `jvp(link, tangents, *saved, *options)`.
+    """
+
+    compute: Any
+    allocate: Any
+    save: Any
+    backward: Any
+    jvp: Any
+
+    def __init__(self, name: str, arguments: str) -> None:
+        library.define(f"{name}({LINK_SCHEMA}, {arguments}) -> Tensor", tags=torch.Tag.pt2_compliant_tag)
+        self.op = getattr(torch.ops.gnnkernels, name).default
+        self.num_tensors, self.num_arguments = arguments.count("Tensor"), arguments.count(",") + 1
+        library.impl(name, lambda *args: self._run(Link(*args[:_LINK]), args[_LINK:]), "CompositeExplicitAutograd")
+        torch.library.register_fake(
+            self.op, lambda *args: self.allocate(Link(*args[:_LINK]), *args[_LINK:]), lib=library
+        )
+        torch.library.register_vmap(self.op, self._vmap, lib=library)
+        if hasattr(self, "backward"):
+            torch.library.register_autograd(self.op, self._backward, setup_context=self._setup, lib=library)
+        backward = {"backward": staticmethod(self._backward)}
+        self._eager: Any = type(name, (torch.autograd.Function,), {"forward": staticmethod(self._forward), **backward})
+        transformable = {
+            "forward": staticmethod(lambda *args: self.op(*args)),
+            "setup_context": staticmethod(self._setup_for_transforms),
+            "jvp": staticmethod(self._jvp),
+            "generate_vmap_rule": True,
+        }
+        self._transformable: Any = type(name, (torch.autograd.Function,), transformable | backward)
+
+    def __call__(self, link: Link, *args: Any) -> Tensor:
+        tensors = args[: self.num_tensors]
+        if is_concrete(link.indices, *tensors) and not profiler._is_profiler_enabled:
+            if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
+                return self._eager.apply(*link, *args)
+            return self._run(link, args)
+        if not torch.compiler.is_compiling() and is_transformed():
+            return self._transformable.apply(*link, *args)
+        return self.op(*link, *args)
+
+    def _run(self, link: Link, args: Sequence[Any]) -> Tensor:
+        kernels: Backend = backends.select(link.backend, args[0].device, args[0].dtype)
+        graph: Structure = link.structure()
+        return self.compute(graph, kernels, *[arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args])
+
+    def _forward(self, ctx: Any, *inputs: Any) -> Tensor:
+        output = self._run(Link(*inputs[:_LINK]), inputs[_LINK:])
+        self._setup(ctx, inputs, output)
+        ctx.prepared = owner_of(inputs[0])  # spares backward a rebuild if the graph is dropped meanwhile
+        return output
+
+    def _setup(self, ctx: Any, inputs: Sequence[Any], output: Tensor, needs: Sequence[bool] = ()) -> Tensors:
+        first_option = _LINK + self.num_tensors
+        needs = needs or ctx.needs_input_grad[_LINK:first_option]
+        saved = inputs[0], *self.save(needs, output, *inputs[_LINK:])
+        ctx.link, ctx.options = inputs[1:_LINK], inputs[first_option:]
+        ctx.save_for_backward(*saved)
+        ctx.set_materialize_grads(False)
+        return saved
+
+    def _setup_for_transforms(self, ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
+        if hasattr(self, "save"):
+            ctx.save_for_forward(*self._setup(ctx, inputs, output, needs=[True] * self.num_tensors))
+
+    def _backward(self, ctx: Any, grad: Tensor | None) -> Tensors:
+        grads = ()
+        if grad is not None:
+            indices, *saved = ctx.saved_tensors
+            link, needs = Link(indices, *ctx.link), ctx.needs_input_grad[_LINK:]
+            grads = self.backward(link, needs, grad, *saved, *ctx.options)
+        return (None,) * _LINK + grads + (None,) * (self.num_arguments - len(grads))
+
+    def _jvp(self, ctx: Any, *tangents: Any) -> Tensor:
+        indices, *saved = ctx.saved_tensors
+        # Torch turns forward mode off in here, which would hide this step from an enclosing `jvp`. Turn it on again,
+        # on tensors stripped of the tangents that are being handled.
+        with forward_ad._set_fwd_grad_enabled(True):
+            saved = [None if each is None else _without_tangent(each) for each in saved]
+            return self.jvp(Link(indices, *ctx.link), tangents[_LINK:], *saved, *ctx.options)
+
+    def _vmap(self, info: Any, dims: Sequence[int | None], *args: Any) -> tuple[Tensor, int]:
+        if dims[0] is not None:  # a graph for each sample
+            samples = (
+                [arg if dim is None else arg.select(dim, sample) for arg, dim in zip(args, dims, strict=True)]
+                for sample in range(info.batch_size)
+            )
+            return torch.stack([self.op(*sample) for sample in samples]), 0
+
+        def as_heads(arg: Any, dim: int | None) -> Any:
+            if not isinstance(arg, Tensor):
+                return arg
+            return arg.unsqueeze(1).expand(-1, info.batch_size, *arg.shape[1:]) if dim is None else arg.movedim(dim, 1)
+
+        return self.op(*args[:_LINK], *map(as_heads, args[_LINK:], dims[_LINK:])), 1
+
+
+def _without_tangent(tensor: Tensor) -> Tensor:
+    functorch = torch._C._functorch
+    if not functorch.is_batchedtensor(tensor):
+        return forward_ad.unpack_dual(tensor).primal
+    level = functorch.maybe_get_level(tensor)  # `unpack_dual` has no vmap rule
+    inner, dim = functorch._unwrap_batched(tensor, level)
+    with temporarily_pop_interpreter_stack():
+        inner = _without_tangent(inner)
+    return functorch._add_batch_dim(inner, dim, level)
+
+
+def total(*terms: Tensor | None) -> Tensor:
+    """The sum of the terms that exist."""
+    first, *others = (term for term in terms if term is not None)
+    return sum(others, first)

@@ -1,0 +1,28 @@
+"""The Aggregate phase."""
+
+from torch import Tensor
+
+from gnnkernels.graph import Graph
+from gnnkernels.ops.arguments import check_choice, check_features, edge_weights, link_graph
+from gnnkernels.ops.linear import aggregate
+
+REDUCTIONS = ("sum", "mean", "max", "min")
+
+
+def spmm(graph: Graph | Tensor, x: Tensor, edge_weight: Tensor | None = None, reduce: str = "sum") -> Tensor:
+    """For each target i, reduce `edge_weight[e] * x[j]` over its edges e from j to i.
+
+    A target with no edges gets 0. Tied maxima and minima share the gradient equally. The result has the dtype of `x`,
+    and the same bits whatever the thread count.
+
+    Args:
+        graph: a `Graph`; an `edge_index`, with as many targets as `x` has rows; or a sparse matrix, whose rows are
+            targets and whose values are the weights.
+        x: `[num_src, ...]`.
+        edge_weight: `[edges]`, or with leading feature dimensions too, such as `[edges, H]` for `x` of `[N, H, D]`.
+        reduce: "sum", "mean" (over the number of edges), "max" or "min".
+    """
+    check_choice(reduce, "reduce", REDUCTIONS)
+    check_features(x, "x")
+    link, values = link_graph(graph, x, None, reduce)
+    return aggregate(link, x, edge_weights(link, x, edge_weight, values), reduce)
