@@ -66,7 +66,7 @@ def _read_csv(body: bytes, layout: Layout, id_type: type | None) -> Any:
                 index_col=False,
                 dtype=id_type and dict.fromkeys(layout.columns[:2], id_type),
                 na_filter=False,
-                skipinitialspace=True,
+                skipinitialspace=b" " in body,  # it slows the parser by a third
             )
         except (pd.errors.ParserError, pd.errors.ParserWarning):
             return None
