@@ -1,6 +1,6 @@
 """Edges grouped into rows, and the work list that cuts the longest rows into pieces."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ class Csr:
     def __init__(self, ptr: Tensor, col: Tensor, edge: Tensor | None = None) -> None:
         self.ptr, self.col, self.edge = ptr, col, edge
         self.num_rows, self.num_edges = ptr.numel() - 1, col.numel()
+        self.memo: dict[Any, Any] = {}  # what back ends derive from this structure and want to keep
         self._hubs: dict[int, Hubs] = {}
 
     def hubs(self, piece_size: int) -> Hubs:

@@ -1,23 +1,73 @@
-"""Allocates the results of kernels."""
+"""Allocates the results of kernels.
 
-import ctypes
+On a sparse graph, faulting in and zeroing a large result's pages takes longer than computing it. So on Linux such
+results get huge pages, and the pages of a result that has been dropped serve the next one of its size. Meanwhile they
+are marked as free, and the system takes them back if it runs short.
+"""
+
+import collections
+import contextlib
+import math
 import mmap
 import sys
+import weakref
 
 import torch
 from torch import Tensor
 
-HUGE_FROM = 4 << 20
+RECYCLE_FROM = 4 << 20  # bytes; below this, malloc reuses memory well enough
+MARK_FREE_FROM = 32 << 20  # marking costs about 40 us, and malloc would keep smaller blocks too
+MAX_IDLE_BLOCKS = 16
 
-if sys.platform == "linux":
-    _madvise = ctypes.CDLL(None).madvise
-    _madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+# Latest last. It needs no lock, which a finaliser could not take safely: whoever removes a block owns it.
+_idle: collections.deque[mmap.mmap] = collections.deque(maxlen=MAX_IDLE_BLOCKS)
 
 
 def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> Tensor:
-    """An uninitialised tensor on `like`'s device, on huge pages if it is large."""
-    out = like.new_empty(shape, dtype=dtype)
-    if out.nbytes >= HUGE_FROM and out.is_cpu and sys.platform == "linux":
-        skip = -out.data_ptr() % mmap.PAGESIZE
-        _madvise(out.data_ptr() + skip, out.nbytes - skip, mmap.MADV_HUGEPAGE)
-    return out
+    """An uninitialised tensor on `like`'s device and, by default, of its dtype."""
+    dtype = dtype or like.dtype
+    count = math.prod(shape)
+    if count * dtype.itemsize < RECYCLE_FROM or not like.is_cpu or sys.platform != "linux":
+        if shape == like.shape and dtype is like.dtype and like.is_contiguous():
+            return torch.empty_like(like)  # half the cost, which shows on small graphs
+        return like.new_empty(shape, dtype=dtype)
+    block = _take(count * dtype.itemsize)
+    lease = memoryview(block)  # the tensor's storage holds the only reference to it
+    weakref.finalize(lease, _give_back, block).atexit = False
+    return torch.frombuffer(lease, dtype=dtype, count=count).resize_(shape)
+
+
+def contiguous(tensor: Tensor) -> Tensor:
+    return tensor if tensor.is_contiguous() else empty(tensor, tensor.shape).copy_(tensor)
+
+
+def release_idle() -> None:
+    _idle.clear()
+
+
+def _take(nbytes: int) -> mmap.mmap:
+    step = max(2 << 20, 1 << nbytes.bit_length() - 3)  # sizes that vary a little share a block; unused pages are free
+    size = -(-nbytes // step) * step
+    for block in reversed(_idle.copy()):
+        if len(block) == size:
+            with contextlib.suppress(ValueError):
+                _idle.remove(block)
+                return block
+    # Keep no more idle than is being added, so that all blocks together stay within twice the most ever in use.
+    with contextlib.suppress(IndexError):
+        while sum(map(len, _idle.copy())) > size:
+            _idle.popleft()
+    try:
+        block = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except (OSError, OverflowError) as error:
+        raise MemoryError(f"cannot allocate {nbytes:,} bytes for a result") from error
+    with contextlib.suppress(OSError):  # a kernel built without huge pages
+        block.madvise(mmap.MADV_HUGEPAGE)
+    return block
+
+
+def _give_back(block: mmap.mmap) -> None:
+    with contextlib.suppress(OSError, AttributeError):  # where pages cannot be marked free, they are not kept
+        if len(block) >= MARK_FREE_FROM:
+            block.madvise(mmap.MADV_FREE)
+        _idle.append(block)

@@ -38,7 +38,7 @@ class Prepared:
 
         with torch.inference_mode(False):  # autograd saves this tensor, perhaps long after an inference pass made it
             self.indices = memory.empty(last, shape, structure.index_dtype(num_edges))
-            for given, kept in self._pairs(parts):
+            for given, kept in zip(parts, self.indices if len(parts) == 2 else [self.indices], strict=True):
                 kept.copy_(given)
         self.kind, self.num_src, self.num_dst, self.num_edges = kind, num_src, num_dst, num_edges
         if kind == "edges":
@@ -48,8 +48,8 @@ class Prepared:
         else:
             base = structure.of_ptr(self.indices, num_src)
         self._views = {kind: (base, (num_src, num_dst, num_edges))}
-        # Enough for both directions to be sorted. Counting it now spares the cache from watching each part appear.
-        self._bytes_per_view = (6 * num_edges + num_src + num_dst) * self.indices.itemsize
+        # The most that it can grow to. Counting that now spares the cache from watching each part appear.
+        self._bytes_per_view = ((10 if kind == "edges" else 3) * num_edges + num_src + num_dst) * self.indices.itemsize
         if self.indices.numel():  # empty tensors share one address
             _by_address[self.indices.data_ptr()] = self
 
@@ -68,10 +68,10 @@ class Prepared:
     def holds(self, parts: tuple[Tensor, ...]) -> bool:
         """Whether `parts`, known to be of the right shape, have the same content."""
         equal = preparer(self.indices).equal
-        return all(equal(given, kept) for given, kept in self._pairs(parts))
-
-    def _pairs(self, parts: tuple[Tensor, ...]) -> "zip[tuple[Tensor, Tensor]]":
-        return zip(parts, (self.indices,) if len(parts) == 1 else self.indices.unbind(), strict=True)
+        if len(parts) == 1:
+            return equal(parts[0], self.indices)
+        edges = self.view(self.kind)
+        return equal(parts[0], edges.source()) and equal(parts[1], edges.target())
 
 
 def owner_of(indices: Tensor) -> Prepared | None:

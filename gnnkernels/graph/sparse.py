@@ -21,10 +21,10 @@ def link_sparse(matrix: Tensor, backend: str, may_merge: bool = True) -> tuple[L
         target, source = matrix._indices()
     elif matrix.layout is torch.sparse_csr:
         source, values = matrix.col_indices(), matrix.values()
-        target = _expand(matrix.crow_indices(), num_dst, len(source))
+        target = _expand(matrix.crow_indices(), num_dst, source.numel())
     else:
         target, values = matrix.row_indices(), matrix.values()
-        source = _expand(matrix.ccol_indices(), num_src, len(target))
+        source = _expand(matrix.ccol_indices(), num_src, target.numel())
     for ids in (source, target):
         check_indices(ids, "a sparse matrix's index", 1)
     if not is_concrete(source, target):
@@ -44,8 +44,10 @@ def _coo_values(matrix: Tensor, may_merge: bool) -> tuple[Tensor, Tensor]:
 
 def _expand(ptr: Tensor, num_rows: int, num_entries: int) -> Tensor:
     check_indices(ptr, "a sparse matrix's compressed index", 1)
-    if len(ptr) != num_rows + 1 or ptr[0] != 0 or ptr[-1] != num_entries:
+    if is_concrete(ptr):
+        rows = cache.prepare("ptr", (ptr,), num_entries, num_rows).view("ptr").target()
+    else:
+        rows = torch.repeat_interleave(ptr.diff())
+    if ptr.numel() != num_rows + 1 or rows.numel() != num_entries:
         raise ValueError(f"a sparse matrix's compressed index must hold {num_rows + 1} offsets from 0 to {num_entries}")
-    if not is_concrete(ptr):
-        return torch.repeat_interleave(ptr.diff())
-    return cache.prepare("ptr", (ptr,), num_entries, num_rows).view("ptr").target()
+    return rows

@@ -14,6 +14,7 @@ from gnnkernels.graph.validate import check_indices, checked_size
 
 FLOATS = (torch.float32, torch.float64, torch.bfloat16, torch.float16)
 NUMBERS = (*FLOATS, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8)
+REALS = (*NUMBERS, torch.bool)
 
 
 def check_choice(value: str, name: str, choices: tuple[str, ...]) -> None:
@@ -71,15 +72,15 @@ def edge_weights(link: Link, x: Tensor, edge_weight: Any, values: Tensor | None)
     weight = values if edge_weight is None else edge_weight
     if weight is None:
         return None
-    check_features(weight, "edge_weight", (*NUMBERS, torch.bool))
+    check_features(weight, "edge_weight", REALS)
     check_device(weight, "edge_weight", x, "x")
-    given = weight.shape
-    while weight.dim() > 1 and weight.shape[-1] == 1:
-        weight = weight.squeeze(-1)
-    num_edges = link.indices.shape[1]
-    if given[0] != num_edges or (weight.dim() > 1 and weight.shape[1:] != x.shape[1 : weight.dim()]):
-        valid = " or ".join(str([num_edges, *x.shape[1:end]]) for end in range(1, x.dim() + 1))
-        raise ValueError(f"edge_weight must have shape {valid}, got {list(given)}")
+    given, num_edges = weight.shape, link.indices.shape[1]
+    if given != (num_edges,):
+        while weight.dim() > 1 and weight.shape[-1] == 1:
+            weight = weight.squeeze(-1)
+        if weight.shape != (num_edges, *x.shape[1 : weight.dim()]):
+            valid = " or ".join(str([num_edges, *x.shape[1:end]]) for end in range(1, x.dim() + 1))
+            raise ValueError(f"edge_weight must have shape {valid}, got {list(given)}")
     wide = accumulator(x.dtype)
     return weight if weight.dtype is wide else weight.to(wide)
 

@@ -18,10 +18,9 @@ from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 from torch.autograd import forward_ad, profiler
 
 from gnnkernels import backends
-from gnnkernels.backends.interface import Backend
+from gnnkernels.backends import memory
 from gnnkernels.graph.link import LINK_SCHEMA, Link, library
 from gnnkernels.graph.prepared import owner_of
-from gnnkernels.graph.structure import Structure
 from gnnkernels.graph.tracing import is_concrete, is_transformed
 
 Tensors = Sequence[Any]  # each a tensor or None
@@ -71,19 +70,23 @@ class Primitive:
         self._transformable: Any = type(name, (torch.autograd.Function,), transformable | backward)
 
     def __call__(self, link: Link, *args: Any) -> Tensor:
-        tensors = args[: self.num_tensors]
+        tensors = [arg for arg in args[: self.num_tensors] if arg is not None]
         if is_concrete(link.indices, *tensors) and not profiler._is_profiler_enabled:
-            if torch.is_grad_enabled() and torch._C._any_requires_grad(*tensors):
-                return self._eager.apply(*link, *args)
+            for tensor in tensors:
+                if tensor.requires_grad and torch.is_grad_enabled():
+                    return self._eager.apply(*link, *args)
             return self._run(link, args)
         if not torch.compiler.is_compiling() and is_transformed():
             return self._transformable.apply(*link, *args)
         return self.op(*link, *args)
 
     def _run(self, link: Link, args: Sequence[Any]) -> Tensor:
-        kernels: Backend = backends.select(link.backend, args[0].device, args[0].dtype)
-        graph: Structure = link.structure()
-        return self.compute(graph, kernels, *[arg.contiguous() if isinstance(arg, Tensor) else arg for arg in args])
+        first = args[0]
+        for tensor in args[: self.num_tensors]:
+            if tensor is not None and not tensor.is_contiguous():
+                args = [memory.contiguous(arg) if isinstance(arg, Tensor) else arg for arg in args]
+                break
+        return self.compute(link.structure(), backends.select(link.backend, first.device, first.dtype), *args)
 
     def _forward(self, ctx: Any, *inputs: Any) -> Tensor:
         output = self._run(Link(*inputs[:_LINK]), inputs[_LINK:])

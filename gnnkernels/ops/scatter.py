@@ -7,7 +7,7 @@ from gnnkernels import backends
 from gnnkernels.graph import Index
 from gnnkernels.graph.link import Link, link_raw
 from gnnkernels.graph.validate import check_indices
-from gnnkernels.ops.arguments import FLOATS, NUMBERS, check_choice, check_device, check_features, link_index
+from gnnkernels.ops.arguments import FLOATS, NUMBERS, REALS, check_choice, check_device, check_features, link_index
 from gnnkernels.ops.linear import aggregate, spread
 from gnnkernels.ops.statistics import statistic
 
@@ -57,7 +57,7 @@ def segment(src: Tensor, ptr: Tensor, reduce: str = "sum", *, correction: int = 
 
 def gather(src: Tensor, index: Index | Tensor, dim: int = 0) -> Tensor:
     """`src.index_select(dim, index)`, with a backward pass that repeats bit for bit."""
-    check_features(src, "src", (*NUMBERS, torch.bool))
+    check_features(src, "src", REALS)
     if src.dtype is torch.bool:
         return gather(src.to(torch.uint8), index, dim).bool()
     rows = _to_front(src, dim)

@@ -52,7 +52,7 @@ def csr(ptr, col):
         (lambda: gk.spmm(csr([0, 1, 2], [0, 1]), ones(2), ones(2)), ValueError, "values are its edge weights"),
         (lambda: gk.spmm(csr([0, 1, 2], [0, 9]), ones(2)), IndexError, "holds 9"),
         (lambda: gk.spmm(csr([0, 5, 2], [0, 1]), ones(2)), ValueError, "must not decrease"),
-        (lambda: gk.spmm(csr([0, 1, 9], [0, 1]), ones(2)), ValueError, "3 offsets from 0 to 2"),
+        (lambda: gk.spmm(csr([0, 1, 1], [0, 1]), ones(2)), ValueError, "3 offsets from 0 to 2"),
         (lambda: gk.sddmm(edges(), ones(2, 3), ones(2, 4)), ValueError, "same trailing shape"),
         (lambda: gk.sddmm(gk.Graph(edges()), ones(2), ones(1)), ValueError, "1 rows but the graph has 2 target"),
         (lambda: gk.Graph(edges(), 10**12), ValueError, "between 0 and 2147483647"),

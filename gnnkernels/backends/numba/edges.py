@@ -9,13 +9,14 @@ from gnnkernels.backends import memory
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import EdgeOp, Winners, accumulator, row_width
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
-from gnnkernels.backends.numba.schedule import LOOKAHEAD, PREFETCH_FROM, first_row_from
+from gnnkernels.backends.numba.schedule import first_row_from, lookahead_for, should_stream
 from gnnkernels.backends.numba.tiles import (
     count,
     head_of,
     load,
     nth,
     prefetch,
+    prefetch_one,
     rounded_for,
     store,
     tiling,
@@ -29,11 +30,12 @@ def dot_edges(csr: Csr, x_col: Tensor, x_row: Tensor, heads: int, winners: Winne
     width = row_width(x_col)
     if not out.numel() or not width:
         return out.zero_()
+    tiles = tiling(x_col.dtype, width, heads)
     _dot.launch(
-        (x_col.nbytes >= PREFETCH_FROM,),
+        (),
         tasks_for(csr.num_edges * max(width, 16)),
         csr.ptr, csr.col, csr.edge, csr.num_rows, x_col, x_row, *(winners or (None, None, None)),
-        out, width, heads, tiling(x_col.dtype, width, heads),
+        out, width, heads, tiles, lookahead_for(x_col, tiles),
     )  # fmt: skip
     return out
 
@@ -42,22 +44,23 @@ def map_edges(source: Tensor, target: Tensor, x_src: Tensor, x_dst: Tensor, op: 
     out = memory.empty(x_src, (source.numel(), *x_src.shape[1:]))
     if out.numel():
         width = row_width(x_src)
+        tiles = tiling(x_src.dtype, width, 1)
         _map.launch(
-            (op, x_src.nbytes + x_dst.nbytes >= PREFETCH_FROM),
+            (op, should_stream(len(out), width, out.dtype, tiles)),
             tasks_for(out.numel()),
-            source, target, source.numel(), x_src, x_dst, out, width, tiling(x_src.dtype, width, 1),
+            source, target, source.numel(), x_src, x_dst, out, width, tiles, lookahead_for(x_src, tiles),
         )  # fmt: skip
     return out
 
 
 @Kernel
-def _dot(prefetching: bool) -> Callable[..., int]:
+def _dot() -> Callable[..., int]:
     """A task owns a run of entries, which may start or end inside a row. The row's own tile stays in registers."""
 
     def dot(
         task: int, num_tasks: int, ptr: Pointer, col: Pointer, edge: Pointer, num_rows: int,
         x_col: Pointer, x_row: Pointer, rival: Pointer, rival_weight: Pointer, best: Pointer,
-        out: Pointer, width: int, heads: int, tiles: Any,
+        out: Pointer, width: int, heads: int, tiles: Any, lookahead: int | None,
     ) -> int:  # fmt: skip
         num_edges = ptr[num_rows]
         begin, stop = num_edges * task // num_tasks, num_edges * (task + 1) // num_tasks
@@ -69,9 +72,13 @@ def _dot(prefetching: bool) -> Callable[..., int]:
                 continues_head = number > 0 and head_of(nth(tiles, number - 1)) == head_of(tile)
                 own = load(x_row, here, tile)
                 for entry in range(begin, end):
-                    if prefetching:
-                        ahead = col[min(entry + LOOKAHEAD, num_edges - 1)] * width
-                        prefetch(x_col, ahead, tile)
+                    if lookahead is not None:
+                        coming = min(entry + lookahead, num_edges - 1)
+                        prefetch(x_col, col[coming] * width, tile)
+                        if edge is not None:
+                            prefetch_one(out, edge[coming] * heads)
+                            if rival_weight is not None:
+                                prefetch_one(rival_weight, edge[coming] * heads)
                     there = col[entry] * width
                     at = (entry if edge is None else edge[entry]) * heads + head_of(tile)
                     products = own * load(x_col, there, tile)
@@ -89,20 +96,20 @@ def _dot(prefetching: bool) -> Callable[..., int]:
 
 
 @Kernel
-def _map(op: EdgeOp, prefetching: bool) -> Callable[..., int]:
+def _map(op: EdgeOp, streaming: bool) -> Callable[..., int]:
     def map_(
         task: int, num_tasks: int, source: Pointer, target: Pointer, num_edges: int,
-        x_src: Pointer, x_dst: Pointer, out: Pointer, width: int, tiles: Any,
+        x_src: Pointer, x_dst: Pointer, out: Pointer, width: int, tiles: Any, lookahead: int | None,
     ) -> int:  # fmt: skip
         for e in range(num_edges * task // num_tasks, num_edges * (task + 1) // num_tasks):
             for number in range(count(tiles)):
                 tile = nth(tiles, number)
-                if prefetching:
-                    ahead = min(e + LOOKAHEAD, num_edges - 1)
+                if lookahead is not None:
+                    ahead = min(e + lookahead, num_edges - 1)
                     prefetch(x_src, source[ahead] * width, tile)
                     prefetch(x_dst, target[ahead] * width, tile)
                 a, b = load(x_src, source[e] * width, tile), load(x_dst, target[e] * width, tile)
-                store(out, e * width, tile, a + b if op == "add" else a - b if op == "sub" else a * b)
+                store(out, e * width, tile, a + b if op == "add" else a - b if op == "sub" else a * b, streaming)
         return 0
 
     return map_

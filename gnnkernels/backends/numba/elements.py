@@ -1,5 +1,10 @@
-"""Numba's type for each torch dtype, and conversion to and from the accumulator's type in registers."""
+"""Numba's type for each torch dtype, and conversion to and from the accumulator's type in registers.
 
+A "paired" vector holds its even columns, then its odd ones. A pair of bfloat16 is one 32-bit word, so that order takes
+a shift and a mask to widen, where the natural order takes a shuffle as well.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -23,6 +28,7 @@ class _HalfModel(models.PrimitiveModel):
 
 
 BFLOAT16, FLOAT16 = Half("bfloat16_bits"), Half("float16_bits")
+_HIGH_HALF = -1 << 16
 
 ELEMENTS = {
     torch.float32: types.float32,
@@ -37,29 +43,59 @@ ELEMENTS = {
 }
 
 
-def widen(b: ir.IRBuilder, register: ir.Value, element: types.Type) -> ir.Value:
-    floats = lanes_of(ir.FloatType(), register)
-    if element == BFLOAT16:
-        bits = lanes_of(I32, register)
-        return b.bitcast(b.shl(b.zext(register, bits), constant(bits, 16)), floats)
-    if element == FLOAT16:
-        return b.fpext(b.bitcast(register, lanes_of(ir.HalfType(), register)), floats)
-    if isinstance(element, types.Integer) and element.bitwidth < 64:
-        return (b.sext if element.signed else b.zext)(register, lanes_of(I64, register))
-    return register
+def column_of_lane(lanes: int, paired: bool) -> list[int]:
+    return [*range(0, lanes, 2), *range(1, lanes, 2)] if paired else list(range(lanes))
 
 
-def narrow(b: ir.IRBuilder, register: ir.Value, element: types.Type) -> ir.Value:
-    stored = lanes_of(ir.IntType(element.bitwidth), register)
+def widen(b: ir.IRBuilder, stored: ir.Value, element: types.Type, paired: bool) -> ir.Value:
+    lanes, floats = stored.type.count, lanes_of(ir.FloatType(), stored)
+    if paired and element == BFLOAT16:
+        words = b.bitcast(stored, ir.VectorType(I32, lanes // 2))
+        evens, odds = b.shl(words, constant(words.type, 16)), b.and_(words, constant(words.type, _HIGH_HALF))
+        return b.bitcast(_pick(b, range(lanes), evens, odds), floats)
+    if paired:
+        stored = _pick(b, column_of_lane(lanes, paired), stored)
     if element == BFLOAT16:
-        bits = b.bitcast(register, lanes_of(I32, register))
-        sixteen = constant(bits.type, 16)
-        odd = b.and_(b.lshr(bits, sixteen), constant(bits.type, 1))
-        nearest_even = b.add(b.add(bits, constant(bits.type, 0x7FFF)), odd)
-        is_nan = b.sext(b.fcmp_unordered("uno", register, register), bits.type)  # rounding could carry out of a NaN
-        return b.trunc(b.lshr(b.or_(nearest_even, is_nan), sixteen), stored)
+        bits = lanes_of(I32, stored)
+        return b.bitcast(b.shl(b.zext(stored, bits), constant(bits, 16)), floats)
     if element == FLOAT16:
-        return b.bitcast(b.fptrunc(register, lanes_of(ir.HalfType(), register)), stored)
+        return b.fpext(b.bitcast(stored, lanes_of(ir.HalfType(), stored)), floats)
     if isinstance(element, types.Integer) and element.bitwidth < 64:
-        return b.trunc(register, stored)
-    return register
+        return (b.sext if element.signed else b.zext)(stored, lanes_of(I64, stored))
+    return stored
+
+
+def narrow(b: ir.IRBuilder, wide: ir.Value, element: types.Type, paired: bool) -> ir.Value:
+    lanes, stored = wide.type.count, lanes_of(ir.IntType(element.bitwidth), wide)
+    if element == BFLOAT16:
+        bits = _round_to_high_half(b, wide)
+        if not paired:
+            return b.trunc(b.lshr(bits, constant(bits.type, 16)), stored)
+        evens, odds = _pick(b, range(lanes // 2), bits), _pick(b, range(lanes // 2, lanes), bits)
+        return b.bitcast(b.or_(b.lshr(evens, constant(evens.type, 16)), odds), stored)
+    if paired:
+        wide = _pick(b, map(column_of_lane(lanes, paired).index, range(lanes)), wide)
+    if element == FLOAT16:
+        return b.bitcast(b.fptrunc(wide, lanes_of(ir.HalfType(), wide)), stored)
+    if isinstance(element, types.Integer) and element.bitwidth < 64:
+        return b.trunc(wide, stored)
+    return wide
+
+
+def rounded(b: ir.IRBuilder, wide: ir.Value, element: types.Type) -> ir.Value:
+    if element == BFLOAT16:
+        return b.bitcast(_round_to_high_half(b, wide), wide.type)
+    return widen(b, narrow(b, wide, element, False), element, False)
+
+
+def _round_to_high_half(b: ir.IRBuilder, wide: ir.Value) -> ir.Value:
+    bits = b.bitcast(wide, lanes_of(I32, wide))
+    odd = b.and_(b.lshr(bits, constant(bits.type, 16)), constant(bits.type, 1))
+    nearest_even = b.add(b.add(bits, constant(bits.type, 0x7FFF)), odd)
+    is_nan = b.sext(b.fcmp_unordered("uno", wide, wide), bits.type)  # rounding could carry out of a NaN
+    return b.and_(b.or_(nearest_even, is_nan), constant(bits.type, _HIGH_HALF))
+
+
+def _pick(b: ir.IRBuilder, lanes: Iterable[int], first: ir.Value, second: ir.Value | None = None) -> ir.Value:
+    picks = list(lanes)
+    return b.shuffle_vector(first, second or first, ir.Constant(ir.VectorType(I32, len(picks)), picks))

@@ -17,6 +17,7 @@ import torch
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+from torch import Tensor
 
 from gnnkernels.backends.cpu_threads import Worker, run_on_threads
 from gnnkernels.backends.numba import host
@@ -28,16 +29,38 @@ Pointer = Any  # the first element of a tensor, or None
 
 MAX_ARGUMENTS = 24
 TASKS_PER_THREAD = 8
-WORK_PER_TASK = 1 << 15  # feature elements; about what a core sums in the time it takes to wake another
+# Work is counted in feature elements.
+PARALLEL_FROM = 1 << 16  # about what a core sums in the time it takes to wake another
+WORK_PER_TASK = 1 << 20  # on smaller jobs, one task a thread keeps each row in the same core's cache from call to call
 
 # A launch is one block of 64-bit words: these four, then the arguments.
-_NEXT_TASK, _STATUS, _KERNEL, _NUM_TASKS = range(4)
+_NEXT_TASK, _STATUS, _KERNEL, _NUM_TASKS, _ARGUMENTS = range(5)
 
 
 def tasks_for(work: int) -> int:
     """How many tasks to cut `work` feature elements into."""
     threads = torch.get_num_threads()
-    return 1 if threads == 1 else max(1, min(work // WORK_PER_TASK, threads * TASKS_PER_THREAD))
+    if threads == 1 or work < PARALLEL_FROM:
+        return 1
+    return threads * max(1, min(work // (threads * WORK_PER_TASK), TASKS_PER_THREAD))
+
+
+class Launch:
+    """A kernel with its arguments, ready to run again on other tensors of the same dtypes."""
+
+    def __init__(self, words: list[int]) -> None:
+        self._block = array.array("q", words)
+        # All threads or one: OpenMP ends the threads that a smaller team leaves out, and must start them again.
+        self._threads = torch.get_num_threads() if words[_NUM_TASKS] > 1 else 1
+
+    def __call__(self, *leading: Tensor | None) -> bool:
+        """Run every task, with these in place of the first arguments. Returns whether any task returned non-zero."""
+        block = self._block[:]
+        for position, tensor in enumerate(leading, _ARGUMENTS):
+            if tensor is not None:
+                block[position] = tensor.data_ptr()
+        run_on_threads(_worker(), block.buffer_info()[0], self._threads)
+        return block[_STATUS] != 0
 
 
 class Kernel:
@@ -48,20 +71,20 @@ class Kernel:
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
     def launch(self, constants: tuple[Any, ...], num_tasks: int, *args: Any) -> bool:
-        """Run every task. Returns whether any of them returned non-zero."""
-        words, kinds = [0, 0, 0, num_tasks], [constants]
+        return self.bind(constants, num_tasks, *args)()
+
+    def bind(self, constants: tuple[Any, ...], num_tasks: int, *args: Any) -> Launch:
+        """The result holds addresses only, so the caller keeps the tensors alive."""
+        words, kinds = [0, 0, 0, num_tasks], list[Any]([constants])
         for arg in args:
             if arg is None or type(arg) is int:
                 words.append(arg or 0)
-                kinds.append(type(arg))  # type: ignore[arg-type]
+                kinds.append(type(arg))
             else:
                 words.append(arg.data_ptr())
                 kinds.append(arg.dtype)
         words[_KERNEL] = (self._compiled.get(key := tuple(kinds)) or self._compile(key)).address
-        block = array.array("q", words + [0] * (MAX_ARGUMENTS - len(args)))
-        # All threads or one: OpenMP ends the threads that a smaller team leaves out, and must start them again.
-        run_on_threads(_worker(), block.buffer_info()[0], torch.get_num_threads() if num_tasks > 1 else 1)
-        return bool(block[_STATUS])
+        return Launch(words + [0] * (MAX_ARGUMENTS - len(args)))
 
     def _compile(self, key: tuple[Any, ...]) -> Any:
         constants, *kinds = key

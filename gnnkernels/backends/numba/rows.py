@@ -1,6 +1,5 @@
 """`reduce_rows`: one loop for SpMM, scatter, segment and gather, and for their gradients."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,10 @@ from gnnkernels.backends import memory
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import COMBINER, Mode, Winners, accumulator, identity, row_width
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
-from gnnkernels.backends.numba.schedule import LOOKAHEAD, PIECE_SIZE, PREFETCH_FROM, ROW_COST, first_row_from
-from gnnkernels.backends.numba.tiles import count, full, head_of, load, nth, prefetch, rounded_for, store, tiling
+from gnnkernels.backends.numba.schedule import PIECE_SIZE, ROW_COST, first_row_from, lookahead_for, should_stream
+from gnnkernels.backends.numba.tiles import count, full, head_of, load, nth, prefetch, prefetch_one, rounded_for, store, tiling
 from gnnkernels.backends.numba.vector import exp, is_zero, maximum, minimum, multiply_add, where_tied, with_nans_of
+from gnnkernels.backends.numba.weights import in_row_order
 
 
 def reduce_rows(
@@ -26,37 +26,55 @@ def reduce_rows(
     center: Tensor | None = None,
     dtype: torch.dtype | None = None,
 ) -> Tensor:
-    out = memory.empty(x, (csr.num_rows, *x.shape[1:]), dtype)
-    if not out.numel():
-        return out
     rival, rival_weight, pivot = winners or (None, None, center)
-    any_weight = rival_weight if weight is None else weight
-    width, heads = row_width(x), row_width(any_weight)
-    per_feature = 1 < heads == width
-    tiles = tiling(x.dtype, width, 1 if per_feature else heads)
-    hubs = csr.hubs(PIECE_SIZE)
-    wide = accumulator(x.dtype)
-    partial = x.new_empty((hubs.num_pieces, width), dtype=wide) if hubs.num_pieces else _no_partial(wide)
-    prefetching = (x if rival is None or mode == "won_transposed" else rival).nbytes >= PREFETCH_FROM
-    _reduce.launch(
-        (mode, wide, per_feature, prefetching),
-        hubs.num_pieces + tasks_for((csr.num_edges + ROW_COST * csr.num_rows) * max(width, 16)),
-        csr.ptr, csr.col, None if any_weight is None else csr.edge, csr.num_rows,
-        hubs.piece_row, hubs.piece_begin, hubs.num_pieces, partial,
-        x, weight, rival, rival_weight, pivot, out, width, heads, tiles,
+    any_weight, edge = rival_weight if weight is None else weight, None
+    if any_weight is not None and csr.edge is not None:
+        weight, rival_weight, edge = in_row_order(csr, weight, rival_weight)
+    operands = x, weight, rival, rival_weight, pivot, edge
+    # Planning costs as much as the kernel on a small graph, so it is done once for each kind of call.
+    kind = (
+        mode, x.dtype, x.shape, dtype, any_weight is not None and any_weight.shape,
+        weight is None, rival_weight is None, edge is None, torch.get_num_threads(),
     )  # fmt: skip
-    if hubs.num_pieces:
-        _merge.launch(
-            (mode, wide),
-            tasks_for(partial.numel()),
-            csr.ptr, hubs.row, hubs.first_piece, hubs.num_hubs, partial, x, pivot, out, width, tiles,
+    plan = csr.memo.get(kind) or csr.memo.setdefault(kind, _Plan(csr, mode, operands, row_width(any_weight), dtype))
+    return plan.run(operands)
+
+
+class _Plan:
+    def __init__(self, csr: Csr, mode: Mode, operands: tuple[Any, ...], heads: int, dtype: torch.dtype | None) -> None:
+        x, _, rival, _, pivot, _ = operands
+        width, wide, hubs = row_width(x), accumulator(x.dtype), csr.hubs(PIECE_SIZE)
+        self.shape, self.dtype = (csr.num_rows, *x.shape[1:]), dtype or x.dtype
+        self.reduce = self.merge = None
+        if not csr.num_rows * width:
+            return
+        per_feature = 1 < heads == width
+        self.tiles = tiles = tiling(x.dtype, width, 1 if per_feature else heads)
+        self.partial, out = x.new_empty(0, dtype=wide), x.new_empty(0, dtype=self.dtype)  # stand-ins, for their dtypes
+        self.partial_size = hubs.num_pieces * width
+        gathered = rival if mode == "share" else x
+        self.reduce = _reduce.bind(
+            (mode, wide, per_feature, should_stream(csr.num_rows, width, self.dtype, tiles)),
+            hubs.num_pieces + tasks_for((csr.num_edges + ROW_COST * csr.num_rows) * max(width, 16)),
+            out, self.partial, *operands, csr.ptr, csr.col, csr.num_rows, hubs.piece_row, hubs.piece_begin,
+            hubs.num_pieces, width, heads, tiles, lookahead_for(gathered, tiles),
         )  # fmt: skip
-    return out
+        if hubs.num_pieces:
+            self.merge = _merge.bind(
+                (mode,),
+                tasks_for(self.partial_size),
+                out, self.partial, x, pivot, csr.ptr, hubs.row, hubs.first_piece, hubs.num_hubs, width, tiles,
+            )  # fmt: skip
 
-
-@functools.cache
-def _no_partial(dtype: torch.dtype) -> Tensor:
-    return torch.empty(0, dtype=dtype, device="cpu")
+    def run(self, operands: tuple[Any, ...]) -> Tensor:
+        x, pivot = operands[0], operands[4]
+        out = memory.empty(x, self.shape, self.dtype)
+        if self.reduce:
+            partial = self.partial.new_empty(self.partial_size) if self.merge else None
+            self.reduce(out, partial, *operands)
+            if self.merge:
+                self.merge(out, partial, x, pivot)
+        return out
 
 
 @njit(inline="always")
@@ -80,7 +98,7 @@ def _finish(mode: str, total: Any, degree: int, x: Pointer, best: Pointer, here:
 
 
 @Kernel
-def _reduce(mode: Mode, wide: torch.dtype, per_feature: bool, prefetching: bool) -> Callable[..., int]:
+def _reduce(mode: Mode, wide: torch.dtype, per_feature: bool, streaming: bool) -> Callable[..., int]:
     """A task owns one piece of a hub, or a run of rows less its hubs. A tile's total stays in registers throughout."""
     combiner = COMBINER[mode]
     start, when_empty = identity(combiner, wide), int(combiner == "mul")
@@ -88,10 +106,10 @@ def _reduce(mode: Mode, wide: torch.dtype, per_feature: bool, prefetching: bool)
     gathers_x, gathers_rival = mode != "share", mode in ("share", "won")
 
     def reduce(
-        task: int, num_tasks: int, ptr: Pointer, col: Pointer, edge: Pointer, num_rows: int,
-        piece_row: Pointer, piece_begin: Pointer, num_pieces: int, partial: Pointer,
-        x: Pointer, weight: Pointer, rival: Pointer, rival_weight: Pointer, pivot: Pointer, out: Pointer,
-        width: int, heads: int, tiles: Any,
+        task: int, num_tasks: int, out: Pointer, partial: Pointer,
+        x: Pointer, weight: Pointer, rival: Pointer, rival_weight: Pointer, pivot: Pointer, edge: Pointer,
+        ptr: Pointer, col: Pointer, num_rows: int, piece_row: Pointer, piece_begin: Pointer, num_pieces: int,
+        width: int, heads: int, tiles: Any, lookahead: int | None,
     ) -> int:  # fmt: skip
         is_piece = task < num_pieces
         if is_piece:
@@ -112,8 +130,14 @@ def _reduce(mode: Mode, wide: torch.dtype, per_feature: bool, prefetching: bool)
                 tile = nth(tiles, number)
                 total = full(x, tile, start if end > begin else when_empty)
                 for entry in range(begin, end):
-                    if prefetching:
-                        ahead = col[min(entry + LOOKAHEAD, last_entry)] * width
+                    if lookahead is not None:
+                        ahead = col[min(entry + lookahead, last_entry)] * width
+                        if edge is not None:
+                            coming = edge[min(entry + 2 * lookahead, last_entry)] * heads
+                            if weight is not None:
+                                prefetch_one(weight, coming)
+                            if rival_weight is not None:
+                                prefetch_one(rival_weight, coming)
                         if gathers_x:
                             prefetch(x, ahead, tile)
                         if gathers_rival:
@@ -148,22 +172,22 @@ def _reduce(mode: Mode, wide: torch.dtype, per_feature: bool, prefetching: bool)
                             multiply_add(term, scale, total) if is_linear else _combine(combiner, total, term * scale)
                         )
                 if is_piece:
-                    store(partial, task * width, tile, total)
+                    store(partial, task * width, tile, total, False)
                 else:
-                    store(out, here, tile, _finish(mode, total, end - begin, x, pivot, here, tile))
+                    store(out, here, tile, _finish(mode, total, end - begin, x, pivot, here, tile), streaming)
         return 0
 
     return reduce
 
 
 @Kernel
-def _merge(mode: Mode, wide: torch.dtype) -> Callable[..., int]:
+def _merge(mode: Mode) -> Callable[..., int]:
     """A task owns some hubs, and combines the pieces of each in order."""
     combiner = COMBINER[mode]
 
     def merge(
-        task: int, num_tasks: int, ptr: Pointer, hub_row: Pointer, first_piece: Pointer, num_hubs: int,
-        partial: Pointer, x: Pointer, pivot: Pointer, out: Pointer, width: int, tiles: Any,
+        task: int, num_tasks: int, out: Pointer, partial: Pointer, x: Pointer, pivot: Pointer,
+        ptr: Pointer, hub_row: Pointer, first_piece: Pointer, num_hubs: int, width: int, tiles: Any,
     ) -> int:  # fmt: skip
         for hub in range(num_hubs * task // num_tasks, num_hubs * (task + 1) // num_tasks):
             row = hub_row[hub]
@@ -172,9 +196,8 @@ def _merge(mode: Mode, wide: torch.dtype) -> Callable[..., int]:
                 total = load(partial, first_piece[hub] * width, tile)
                 for piece in range(first_piece[hub] + 1, first_piece[hub + 1]):
                     total = _combine(combiner, total, load(partial, piece * width, tile))
-                store(
-                    out, row * width, tile, _finish(mode, total, ptr[row + 1] - ptr[row], x, pivot, row * width, tile)
-                )
+                total = _finish(mode, total, ptr[row + 1] - ptr[row], x, pivot, row * width, tile)
+                store(out, row * width, tile, total, False)
         return 0
 
     return merge

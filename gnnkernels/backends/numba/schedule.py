@@ -1,13 +1,30 @@
-"""Shares rows out among tasks."""
+"""The tuning rules: how rows are shared among tasks, and when to prefetch and stream."""
 
+import torch
 from numba import njit
+from torch import Tensor
 
 from gnnkernels.backends.numba.launch import Pointer
+from gnnkernels.backends.numba.tiles import Tiling
 
 PIECE_SIZE = 2048  # entries; it fixes the order of additions, so it must not depend on the thread count
 ROW_COST = 4  # starting and storing a row costs about as much as this many entries
-LOOKAHEAD = 16  # entries between a prefetch and its use
-PREFETCH_FROM = 4 << 20  # bytes of features; below this they sit in the cache and prefetching only costs time
+PREFETCH_FROM = 3 << 19  # bytes of features; below this they are near enough that prefetching only costs time
+PREFETCH_BYTES = 4096  # in flight; the best distance fell from 64 entries at width 16 to 8 at width 128
+STREAM_FROM = 16 << 20  # bytes of result; streaming them past the cache saved a tenth of the time
+
+
+def lookahead_for(gathered: Tensor, tiles: Tiling) -> int | None:
+    """How many entries ahead to prefetch rows of `gathered`, or None not to."""
+    if gathered.nbytes < PREFETCH_FROM:
+        return None
+    return min(64, max(12, PREFETCH_BYTES // (tiles.columns * gathered.itemsize)))
+
+
+def should_stream(num_rows: int, width: int, dtype: torch.dtype, tiles: Tiling) -> bool:
+    """Streaming needs aligned stores. Torch and `memory` both start a result on a cache line."""
+    row_bytes = width * dtype.itemsize
+    return num_rows * row_bytes >= STREAM_FROM and not tiles.is_ragged and not row_bytes % 32
 
 
 @njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, register_model
 
 from gnnkernels.backends.interface import accumulator
 from gnnkernels.backends.numba import host
-from gnnkernels.backends.numba.elements import ELEMENTS, narrow, widen
+from gnnkernels.backends.numba.elements import ELEMENTS, column_of_lane, narrow, rounded, widen
 from gnnkernels.backends.numba.vector import I32, I64, Vector, broadcast, constant
 
 CACHE_LINE = 64
@@ -25,11 +25,12 @@ CACHE_LINE = 64
 class Tile(types.Type):
     """In a kernel, the address of one line of a `Tiling`'s table: first column, columns covered, head."""
 
-    def __init__(self, lanes: int, registers: int, ragged: bool, alone: bool) -> None:
+    def __init__(self, lanes: int, registers: int, ragged: bool, alone: bool, paired: bool) -> None:
         self.lanes, self.registers = lanes, registers
         self.ragged = ragged  # the last register may overlap the one before it
         self.alone = alone  # the tile is the whole row
-        super().__init__(f"tile({lanes}, {registers}, {ragged}, {alone})")
+        self.paired = paired  # see `elements`
+        super().__init__(f"tile({lanes}, {registers}, {ragged}, {alone}, {paired})")
 
 
 @register_model(Tile)
@@ -43,8 +44,10 @@ class Tiling:
 
     def __init__(self, dtype: torch.dtype, width: int, heads: int) -> None:
         head_width = width // heads
-        lanes = min(host.REGISTER_BYTES // accumulator(dtype).itemsize, 1 << head_width.bit_length() - 1)
-        per_head = -(-head_width // (lanes * host.ACCUMULATORS))
+        native = host.REGISTER_BYTES // accumulator(dtype).itemsize
+        paired = dtype is torch.bfloat16 and head_width >= 2 * native
+        lanes = 2 * native if paired else min(native, 1 << head_width.bit_length() - 1)
+        per_head = -(-head_width // (native * host.ACCUMULATORS))
         registers = -(-head_width // (lanes * per_head))
         lines, start = [], 0
         for head in range(heads):
@@ -55,7 +58,9 @@ class Tiling:
         with torch.inference_mode(False):
             self._table = torch.tensor([(len(lines), 0, 0), *lines], device="cpu")
         self._address = self._table[1].data_ptr()
-        self.dtype = (lanes, registers, head_width != per_head * registers * lanes, len(lines) == 1)
+        self.columns = registers * lanes
+        self.is_ragged = head_width != per_head * registers * lanes
+        self.dtype = (lanes, registers, self.is_ragged, len(lines) == 1, paired)
 
     def data_ptr(self) -> int:
         return self._address
@@ -104,7 +109,7 @@ def load(_: Any, pointer: types.CPointer, offset: types.Integer, tile: Tile) -> 
 
     def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> ir.Value:
         addresses = _addresses(b, tile, *args)
-        return cgutils.pack_array(b, [widen(b, b.load(each, align=1), pointer.dtype) for each in addresses])
+        return cgutils.pack_array(b, [widen(b, b.load(each, align=1), pointer.dtype, tile.paired) for each in addresses])
 
     return _vector_for(pointer, tile)(pointer, types.int64, tile), generate
 
@@ -120,14 +125,19 @@ def full(_: Any, pointer: types.CPointer, tile: Tile, value: types.Number) -> An
     return vector(pointer, tile, vector.dtype), generate
 
 
-@intrinsic
-def store(_: Any, pointer: types.CPointer, offset: types.Integer, tile: Tile, vector: Vector) -> Any:
+@intrinsic(prefer_literal=True)
+def store(_: Any, pointer: types.CPointer, offset: types.Integer, tile: Tile, vector: Vector, streaming: Any) -> Any:
+    """A `streaming` store bypasses the cache, and so does not first read the line. It needs aligned rows."""
+
     def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> None:
         registers = cgutils.unpack_tuple(b, args[3], tile.registers)
+        align = min(tile.lanes * pointer.dtype.bitwidth // 8, CACHE_LINE) if streaming.literal_value else 1
         for address, register in zip(_addresses(b, tile, *args[:3]), registers, strict=True):
-            b.store(narrow(b, register, pointer.dtype), address, align=1)
+            instruction = b.store(narrow(b, register, pointer.dtype, tile.paired), address, align=align)
+            if streaming.literal_value:
+                instruction.set_metadata("nontemporal", b.module.add_metadata([I32(1)]))
 
-    return types.void(pointer, types.int64, tile, vector), generate
+    return types.void(pointer, types.int64, tile, vector, streaming), generate
 
 
 @intrinsic
@@ -137,7 +147,7 @@ def prefetch(_: Any, pointer: types.CPointer, offset: types.Integer, tile: Tile)
         per_line = max(1, CACHE_LINE * 8 // (tile.lanes * pointer.dtype.bitwidth))
         hints = addresses[::per_line]
         if tile.ragged:  # such rows start anywhere in a line, so they may end in one more
-            hints.append(b.gep(addresses[-1], [I32(0), I32(tile.lanes - 1)]))
+            hints.append(b.gep(b.bitcast(addresses[-1], args[0].type), [I64(tile.lanes - 1)]))
         for address in hints:
             prefetch_line(b, address)
 
@@ -163,7 +173,7 @@ def rounded_for(_: Any, pointer: types.CPointer, vector: Vector) -> Any:
 
     def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> ir.Value:
         registers = cgutils.unpack_tuple(b, args[1], vector.registers)
-        return cgutils.pack_array(b, [widen(b, narrow(b, each, pointer.dtype), pointer.dtype) for each in registers])
+        return cgutils.pack_array(b, [rounded(b, each, pointer.dtype) for each in registers])
 
     return vector(pointer, vector), generate
 
@@ -176,7 +186,7 @@ def without_overlap(_: Any, vector: Vector, tile: Tile) -> Any:
         if not tile.ragged:
             return args[0]
         repeats = b.trunc(b.sub(I64(tile.registers * tile.lanes), _field(b, args[1], 1)), I32)
-        lane = ir.Constant(ir.VectorType(I32, tile.lanes), list(range(tile.lanes)))
+        lane = ir.Constant(ir.VectorType(I32, tile.lanes), column_of_lane(tile.lanes, tile.paired))
         last = b.extract_value(args[0], tile.registers - 1)
         last = b.select(b.icmp_signed(">=", lane, broadcast(b, repeats, tile.lanes)), last, constant(last.type, 0))
         return b.insert_value(args[0], last, tile.registers - 1)
