@@ -51,7 +51,9 @@ def symmetrised(edge_index: Tensor, num_nodes: int) -> Edges:
     """Both directions of each edge, with no duplicates or self-loops, sorted by target."""
     a, b = edge_index[:, edge_index[0] != edge_index[1]]
     keys = torch.cat([a * num_nodes + b, b * num_nodes + a]).unique()
-    return Edges(torch.stack([keys % num_nodes, keys // num_nodes]), torch.rand_like(keys, dtype=torch.float32), num_nodes)
+    return Edges(
+        torch.stack([keys % num_nodes, keys // num_nodes]), torch.rand_like(keys, dtype=torch.float32), num_nodes
+    )
 
 
 @functools.cache

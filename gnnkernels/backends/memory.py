@@ -1,8 +1,8 @@
 """Allocates the results of kernels.
 
 On a sparse graph, faulting in and zeroing a large result's pages takes longer than computing it. So on Linux such
-results get huge pages, and the pages of a result that has been dropped serve the next one of its size. Meanwhile they
-are marked as free, and the system takes them back if it runs short.
+results get huge pages, and the pages of a result that has been dropped serve the next one of its size. Meanwhile the
+largest are marked as free, and the system takes them back if it runs short.
 """
 
 import collections

@@ -1,6 +1,7 @@
 """The primitives in plain PyTorch: their definition, and the path for devices that have no kernels of ours."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from gnnkernels.backends.interface import COMBINER, EdgeOp, Mode, Winners, accum
 BLOCK_ELEMENTS = 1 << 20  # edges are taken a block at a time, so that no [edges, features] tensor is made
 
 _TORCH_NAME = {"sum": "sum", "mul": "prod", "max": "amax", "min": "amin"}
-_MERGE = {"sum": torch.add, "mul": torch.mul, "max": torch.maximum, "min": torch.minimum}
+_MERGE: dict[str, Any] = {"sum": torch.add, "mul": torch.mul, "max": torch.maximum, "min": torch.minimum}
 
 
 def declines(device: torch.device, dtype: torch.dtype) -> str | None:
@@ -30,7 +31,8 @@ def reduce_rows(
     wide, width = accumulator(x.dtype), row_width(x)
     combiner = COMBINER[mode]
     start = identity(combiner, wide)
-    out = x.new_full((csr.num_rows, width), start, dtype=wide)
+    result = x.new_full((csr.num_rows, *x.shape[1:]), start, dtype=wide)
+    out = result.view(csr.num_rows, width)
     for row, col, edge in _blocks(csr, width):
         if mode == "share":
             assert winners
@@ -59,8 +61,8 @@ def reduce_rows(
         out.masked_fill_(degree == 0, 0)
     elif mode == "share":
         assert winners
-        out = (x.view_as(out) / out.clamp(min=1)).masked_fill_(winners.best.view_as(out).isnan(), torch.nan)
-    return x.new_empty((csr.num_rows, *x.shape[1:]), dtype=dtype).copy_(out.view(csr.num_rows, *x.shape[1:]))
+        result = (x / result.clamp(min=1)).masked_fill_(winners.best.isnan(), torch.nan)
+    return result.to(dtype or x.dtype)
 
 
 def dot_edges(csr: Csr, x_col: Tensor, x_row: Tensor, heads: int, winners: Winners | None = None) -> Tensor:

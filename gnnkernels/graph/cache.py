@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from gnnkernels.backends import memory
 from gnnkernels.graph.prepared import Prepared
 
 MAX_ENTRIES = 128
@@ -33,7 +34,11 @@ class Cache:
         self._lock = threading.Lock()
 
     def clear(self) -> None:
-        """Forget every raw `edge_index`, index and `ptr`. `Graph` and `Index` objects are not affected."""
+        """Forget every raw `edge_index`, index and `ptr`. `Graph` and `Index` objects are not affected.
+
+        Memory kept for reuse by large results is returned too.
+        """
+        memory.release_idle()
         with self._lock:
             self._alike: dict[Any, tuple[Prepared, ...]] = {}  # latest first
             self._by_age: dict[Prepared, Any] = {}  # latest last

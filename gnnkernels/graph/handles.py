@@ -44,7 +44,8 @@ class _Handle:
         """The same structure on `device`."""
         if self._extent.to(torch.device(device)).device == self.device:
             return self
-        return type(self)(*self._arguments(device))
+        constructor: Any = type(self)
+        return constructor(*self._arguments(device))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments()

@@ -27,7 +27,7 @@ class Prepared:
             else:
                 validate.size_covering(source, num_src, "edge_index[0] (sources)")
                 validate.size_covering(target, num_dst, "edge_index[1] (targets)")
-            num_edges, shape = len(source), (2, len(source))
+            num_edges, shape = len(source), torch.Size([2, len(source)])
         elif kind == "index":
             num_src, num_dst = len(first), validate.size_covering(first, num_dst, "index")
             num_edges, shape = num_src, first.shape

@@ -5,10 +5,10 @@ from gnnkernels.backends.interface import accumulator
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.tracing import is_concrete
-from gnnkernels.ops import spmm
 from gnnkernels.ops.arguments import check_choice, check_features, edge_weights, link_graph
 from gnnkernels.ops.gcn import gcn_aggregate, gcn_weights
 from gnnkernels.ops.linear import aggregate
+from gnnkernels.ops.spmm import spmm
 
 
 class GCNConv(nn.Module):

@@ -140,7 +140,7 @@ class Primitive:
 
 
 def _without_tangent(tensor: Tensor) -> Tensor:
-    functorch = torch._C._functorch
+    functorch: Any = torch._C._functorch
     if not functorch.is_batchedtensor(tensor):
         return forward_ad.unpack_dual(tensor).primal
     level = functorch.maybe_get_level(tensor)  # `unpack_dual` has no vmap rule

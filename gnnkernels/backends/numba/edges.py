@@ -1,5 +1,6 @@
 """The primitives with one result per edge."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from gnnkernels.backends import memory
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import EdgeOp, Winners, accumulator, row_width
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
+from gnnkernels.backends.numba.panels import packed, panels_for
 from gnnkernels.backends.numba.schedule import first_row_from, lookahead_for, should_stream
 from gnnkernels.backends.numba.tiles import (
     count,
@@ -26,6 +28,9 @@ from gnnkernels.backends.numba.vector import sum_lanes, where_tied
 
 
 def dot_edges(csr: Csr, x_col: Tensor, x_row: Tensor, heads: int, winners: Winners | None = None) -> Tensor:
+    if heads == 1 and not winners and (panels := panels_for(csr, x_col, None)):
+        parts = (dot_edges(csr, packed(x_col, columns), packed(x_row, columns), 1) for columns in panels)
+        return functools.reduce(Tensor.add_, parts)
     out = memory.empty(x_col, (csr.num_edges, heads), accumulator(x_col.dtype))
     width = row_width(x_col)
     if not out.numel() or not width:

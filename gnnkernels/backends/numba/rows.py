@@ -11,8 +11,20 @@ from gnnkernels.backends import memory
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import COMBINER, Mode, Winners, accumulator, identity, row_width
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
+from gnnkernels.backends.numba.panels import packed, panels_for
 from gnnkernels.backends.numba.schedule import PIECE_SIZE, ROW_COST, first_row_from, lookahead_for, should_stream
-from gnnkernels.backends.numba.tiles import count, full, head_of, load, nth, prefetch, prefetch_one, rounded_for, store, tiling
+from gnnkernels.backends.numba.tiles import (
+    count,
+    full,
+    head_of,
+    load,
+    nth,
+    prefetch,
+    prefetch_one,
+    rounded_for,
+    store,
+    tiling,
+)
 from gnnkernels.backends.numba.vector import exp, is_zero, maximum, minimum, multiply_add, where_tied, with_nans_of
 from gnnkernels.backends.numba.weights import in_row_order
 
@@ -28,6 +40,12 @@ def reduce_rows(
 ) -> Tensor:
     rival, rival_weight, pivot = winners or (None, None, center)
     any_weight, edge = rival_weight if weight is None else weight, None
+    if panels := panels_for(csr, _gathered(mode, x, rival), any_weight, 2 if mode in ("won", "won_transposed") else 1):
+        out = memory.empty(x, (csr.num_rows, x.shape[1]), dtype)
+        for columns in panels:
+            part = winners and Winners(packed(rival, columns), rival_weight, packed(pivot, columns))
+            out[:, columns] = reduce_rows(csr, mode, packed(x, columns), weight, part, packed(center, columns), dtype)
+        return out
     if any_weight is not None and csr.edge is not None:
         weight, rival_weight, edge = in_row_order(csr, weight, rival_weight)
     operands = x, weight, rival, rival_weight, pivot, edge
@@ -38,6 +56,10 @@ def reduce_rows(
     )  # fmt: skip
     plan = csr.memo.get(kind) or csr.memo.setdefault(kind, _Plan(csr, mode, operands, row_width(any_weight), dtype))
     return plan.run(operands)
+
+
+def _gathered(mode: Mode, x: Tensor, rival: Any) -> Tensor:
+    return rival if mode == "share" else x
 
 
 class _Plan:
@@ -52,12 +74,11 @@ class _Plan:
         self.tiles = tiles = tiling(x.dtype, width, 1 if per_feature else heads)
         self.partial, out = x.new_empty(0, dtype=wide), x.new_empty(0, dtype=self.dtype)  # stand-ins, for their dtypes
         self.partial_size = hubs.num_pieces * width
-        gathered = rival if mode == "share" else x
         self.reduce = _reduce.bind(
             (mode, wide, per_feature, should_stream(csr.num_rows, width, self.dtype, tiles)),
             hubs.num_pieces + tasks_for((csr.num_edges + ROW_COST * csr.num_rows) * max(width, 16)),
             out, self.partial, *operands, csr.ptr, csr.col, csr.num_rows, hubs.piece_row, hubs.piece_begin,
-            hubs.num_pieces, width, heads, tiles, lookahead_for(gathered, tiles),
+            hubs.num_pieces, width, heads, tiles, lookahead_for(_gathered(mode, x, rival), tiles),
         )  # fmt: skip
         if hubs.num_pieces:
             self.merge = _merge.bind(

@@ -11,7 +11,7 @@ PIECE_SIZE = 2048  # entries; it fixes the order of additions, so it must not de
 ROW_COST = 4  # starting and storing a row costs about as much as this many entries
 PREFETCH_FROM = 3 << 19  # bytes of features; below this they are near enough that prefetching only costs time
 PREFETCH_BYTES = 4096  # in flight; the best distance fell from 64 entries at width 16 to 8 at width 128
-STREAM_FROM = 16 << 20  # bytes of result; streaming them past the cache saved a tenth of the time
+STREAM_FROM = 8 << 20  # bytes of result; streaming them past the cache saved a tenth of the time
 
 
 def lookahead_for(gathered: Tensor, tiles: Tiling) -> int | None:

@@ -8,7 +8,9 @@ from torch import Tensor
 from gnnkernels.backends import memory
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
+from gnnkernels.backends.numba.tiles import prefetch_one
 
+LOOKAHEAD = 24
 COMPARE_BLOCK = 2048  # long enough to vectorise, short enough to stop soon after a difference
 
 
@@ -72,6 +74,12 @@ def _place() -> Callable[..., int]:
     ) -> int:  # fmt: skip
         mine = task * num_rows
         for e in range(num_edges * task // num_tasks, num_edges * (task + 1) // num_tasks):
+            # Two steps ahead for the cursor, one for where it points.
+            prefetch_one(cursors, mine + row[min(e + 2 * LOOKAHEAD, num_edges - 1)])
+            coming = cursors[mine + row[min(e + LOOKAHEAD, num_edges - 1)]]
+            prefetch_one(edge, coming)
+            if col is not None:
+                prefetch_one(sorted_col, coming)
             position = cursors[mine + row[e]]
             cursors[mine + row[e]] = position + 1
             edge[position] = e

@@ -109,7 +109,9 @@ def load(_: Any, pointer: types.CPointer, offset: types.Integer, tile: Tile) -> 
 
     def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> ir.Value:
         addresses = _addresses(b, tile, *args)
-        return cgutils.pack_array(b, [widen(b, b.load(each, align=1), pointer.dtype, tile.paired) for each in addresses])
+        return cgutils.pack_array(
+            b, [widen(b, b.load(each, align=1), pointer.dtype, tile.paired) for each in addresses]
+        )
 
     return _vector_for(pointer, tile)(pointer, types.int64, tile), generate
 

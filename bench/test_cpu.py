@@ -1,0 +1,103 @@
+"""The CPU benchmarks. Run `pytest bench`; select with `-k`, as in `-k "sddmm and pubmed"`."""
+
+import functools
+import time
+from functools import partial
+
+import pytest
+import torch
+
+from bench import graphs, workloads
+from bench.ratios import Row
+
+SPARSE_MM = ("sparse.mm", "sparse.mm with reduce")
+AUTOGRAD = (*SPARSE_MM, "embedding_bag", "gather and scatter")
+FORWARD = (*SPARSE_MM, "embedding_bag", "gk", "gk shuffled", "gk raw", "gk bfloat16")
+TRAINING = (*AUTOGRAD, "embedding_bag twice", "gk", "gk shuffled")
+EVERY_CASE = [(graph, width) for graph in graphs.NAMES for width in graphs.WIDTHS]
+
+# The calls of each workload, its contenders, and its cases.
+WORKLOADS = {
+    "forward": (workloads.spmm, FORWARD, EVERY_CASE),
+    "small": (workloads.spmm, FORWARD, [("cora", 64)]),
+    **{
+        f"train_{r}": (partial(workloads.spmm_training, reduce=r), TRAINING, EVERY_CASE) for r in ("sum", "mean", "max")
+    },
+    "sddmm": (workloads.sddmm, ("sampled_addmm", "gather, multiply, sum", "gk"), EVERY_CASE),
+    **{f"scatter_{r}": (partial(workloads.scatter, reduce=r), ("torch", "gk"), EVERY_CASE) for r in ("sum", "max")},
+    "gcn": (workloads.gcn_layer, ("PyG", "PyG with CSR, cached", "gk"), [(graph, 64) for graph in graphs.FILES]),
+}
+
+
+def exceeds_cache(graph, width):
+    return graphs.load(graph).num_nodes * width * 4 > 32 << 20
+
+
+TRAIN = ("train_sum", "train_mean", "train_max")
+ROWS = [
+    Row("`spmm` sum, against the faster form of `torch.sparse.mm`", ("forward",), SPARSE_MM, 3.5),
+    Row("the same, edges shuffled", ("forward",), SPARSE_MM, ours="gk shuffled"),
+    Row("the same, a raw shuffled `edge_index`", ("forward",), SPARSE_MM, ours="gk raw"),
+    Row("`spmm` sum, against `embedding_bag`", ("forward",), ("embedding_bag",), 2),
+    Row("the same, edges shuffled", ("forward",), ("embedding_bag",), ours="gk shuffled"),
+    Row("`spmm` sum, mean and max, forward and backward, against the fastest autograd route", TRAIN, AUTOGRAD, 4),
+    *(Row(f"the same, {name[6:]} alone", (name,), AUTOGRAD) for name in TRAIN),
+    Row("the same, edges shuffled", TRAIN, AUTOGRAD, ours="gk shuffled"),
+    Row("sum and mean, against `embedding_bag` called twice by hand", TRAIN, ("embedding_bag twice",)),
+    Row(
+        "`spmm` in bfloat16, features over 32 MiB, against our float32",
+        ("forward",),
+        ("gk",),
+        1.5,
+        "gk bfloat16",
+        exceeds_cache,
+    ),
+    Row("`sddmm` dot, against the faster PyTorch route", ("sddmm",), ("sampled_addmm", "gather, multiply, sum"), 3),
+    Row("`scatter` sum, a new index each call, against `scatter_add_`", ("scatter_sum",), ("torch",), 2.5),
+    Row("`scatter` max, the same, against `scatter_reduce_`", ("scatter_max",), ("torch",), 2.5),
+    Row("`spmm` on Cora, width 64, against `torch.sparse.mm`", ("small",), SPARSE_MM, 1.5),
+    Row("the same, against `embedding_bag`", ("small",), ("embedding_bag",)),
+    Row("`GCNConv`, 64 to 64, forward and backward, against PyG", ("gcn",), ("PyG",)),
+    Row("the same, against PyG with CSR and `cached=True`", ("gcn",), ("PyG with CSR, cached",)),
+]
+
+
+@functools.lru_cache(1)
+def prepared(workload, graph, width):
+    """The calls, each checked against the first, which is a peer, and how long that took."""
+    torch.manual_seed(0)
+    calls = WORKLOADS[workload][0](graphs.load(graph), width)
+    first_seconds, expected = {}, None
+    for name, call in calls.items():
+        start = time.perf_counter()
+        result = call()
+        first_seconds[name] = time.perf_counter() - start
+        if expected is None:
+            expected = result
+        else:
+            workloads.check(name, result, expected)
+    return calls, first_seconds
+
+
+@pytest.mark.parametrize(
+    ("workload", "graph", "width", "contender"),
+    [
+        (name, *case, each)
+        for name, (_, contenders, cases) in WORKLOADS.items()
+        for case in cases
+        for each in contenders
+    ],
+)
+def test_speed(benchmark, times, workload, graph, width, contender):
+    calls, first_seconds = prepared(workload, graph, width)
+    if contender not in calls:
+        pytest.skip("no such route at this size or for this reduction")
+    seconds = first_seconds[contender]
+    if seconds < 0.2 or contender.startswith("gk"):  # the first call may have compiled, or filled caches
+        for _ in range(2):
+            start = time.perf_counter()
+            calls[contender]()
+            seconds = time.perf_counter() - start
+    benchmark.group = f"{workload} {graph} {width}"
+    benchmark.pedantic(calls[contender], rounds=max(3, int(0.15 / seconds)))
+    times.setdefault((workload, graph, width), {})[contender] = benchmark.stats["median"]

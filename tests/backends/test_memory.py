@@ -1,0 +1,76 @@
+import sys
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import gnnkernels as gk
+from gnnkernels.backends import memory, reference
+from gnnkernels.graph import tracing
+from tests import oracle
+
+recycles = pytest.mark.skipif(sys.platform != "linux", reason="results are recycled on Linux only")
+MEGABYTE = 1 << 20
+
+
+def allocate(megabytes):
+    return memory.empty(torch.ones(1, dtype=torch.uint8), (megabytes, MEGABYTE))
+
+
+@recycles
+@pytest.mark.parametrize("keep", [lambda out: out[1:], torch.Tensor.numpy, torch.Tensor.untyped_storage])
+def test_memory_is_reused_only_once_nothing_refers_to_it(keep):
+    gk.cache.clear()
+    out = allocate(40)
+    address, survivor = out.data_ptr(), keep(out)
+    del out
+    other = allocate(40)
+    assert other.data_ptr() != address
+    del survivor
+    assert allocate(39).data_ptr() == address
+
+
+@recycles
+def test_idle_memory_is_bounded_and_can_be_released():
+    for megabytes in range(4, 64, 3):
+        allocate(megabytes)
+        assert 0 < sum(map(len, memory._idle)) <= 2.5 * megabytes * MEGABYTE
+    gk.cache.clear()
+    assert not memory._idle
+
+
+def test_large_results_are_ordinary_tensors(tmp_path):
+    x = torch.ones(MEGABYTE, 2, requires_grad=True)
+    out = gk.spmm(torch.tensor([[0], [1]]), x).mul_(3)
+    out.sum().backward()
+    torch.save(out, tmp_path / "out.pt")
+    assert [each.sum().item() for each in (x.grad, torch.load(tmp_path / "out.pt"), out.detach().share_memory_())] == [
+        6
+    ] * 3
+
+
+@pytest.mark.parametrize("name", ["numba", "reference"])
+@pytest.mark.parametrize(
+    "op", ["spmm sum", "spmm mean", "spmm max", "sddmm dot", *(f"scatter {r}" for r in oracle.REDUCERS)]
+)
+def test_nothing_but_a_result_has_a_row_of_features_per_edge(monkeypatch, name, op):
+    edge_index, large = oracle.random_edges(9, 9, 2000), set()
+    x, weight, src = (torch.rand(*shape, requires_grad=True) for shape in [(9, 16), (2000,), (2000, 16)])
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, op, _, args=(), kwargs=None):
+            out = op(*args, **kwargs or {})
+            if isinstance(out, torch.Tensor) and out.untyped_storage().nbytes() >= src.nbytes:
+                large.add(out.untyped_storage())
+            return out
+
+    monkeypatch.setattr(reference, "BLOCK_ELEMENTS", 4096)
+    monkeypatch.setattr(torch._C, "_dispatch_isTensorSubclassLike", lambda _: False)  # to watch inside our ops
+    function, choice = op.split()
+    args = {"spmm": (edge_index, x, weight), "sddmm": (edge_index, x, x), "scatter": (src, edge_index[1], 0, 9)}[
+        function
+    ]
+    with gk.backend(name), Watch():
+        assert tracing.is_concrete(x)
+        getattr(gk, function)(*args, choice).sum().backward()
+    assert len(large - {src.untyped_storage()}) == (function == "scatter")  # the gradient of src
