@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-Times = dict[tuple[str, str, int], dict[str, float]]  # (workload, graph, width) -> contender -> seconds
+Times = dict[tuple[str, str, int], dict[str, list[float]]]  # (workload, graph, width) -> contender -> seconds
 
 
 class Row(NamedTuple):
@@ -17,12 +17,13 @@ class Row(NamedTuple):
 
 
 def table(rows: list[Row], times: Times) -> Iterator[str]:
-    """A Markdown table. Each ratio is the peer's time over ours."""
+    """A Markdown table. Each ratio is the peer's median time over ours."""
     yield "| Work | Target | Geometric mean | Worst case | Best case | Cases |"
     yield "|---|---|---|---|---|---|"
     for row in rows:
         cases = []
-        for (workload, graph, width), seconds in times.items():
+        for (workload, graph, width), samples in times.items():
+            seconds = {contender: statistics.median(each) for contender, each in samples.items()}
             peers = [seconds[peer] for peer in row.peers if peer in seconds]
             if workload in row.workloads and row.only(graph, width) and peers and row.ours in seconds:
                 cases.append((min(peers) / seconds[row.ours], graph, width))

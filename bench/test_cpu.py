@@ -10,6 +10,7 @@ import torch
 from bench import graphs, workloads
 from bench.ratios import Row
 
+LAPS = 3  # contenders take turns, so that a noisy moment does not fall on one alone
 SPARSE_MM = ("sparse.mm", "sparse.mm with reduce")
 AUTOGRAD = (*SPARSE_MM, "embedding_bag", "gather and scatter")
 FORWARD = (*SPARSE_MM, "embedding_bag", "gk", "gk shuffled", "gk raw", "gk bfloat16")
@@ -64,40 +65,39 @@ ROWS = [
 
 @functools.lru_cache(1)
 def prepared(workload, graph, width):
-    """The calls, each checked against the first, which is a peer, and how long that took."""
+    """The calls, each checked against the first, which is a peer, and roughly how long each takes."""
     torch.manual_seed(0)
     calls = WORKLOADS[workload][0](graphs.load(graph), width)
-    first_seconds, expected = {}, None
+    seconds, expected = {}, None
     for name, call in calls.items():
-        start = time.perf_counter()
-        result = call()
-        first_seconds[name] = time.perf_counter() - start
-        if expected is None:
-            expected = result
-        else:
-            workloads.check(name, result, expected)
-    return calls, first_seconds
+        for attempt in range(3):  # the first calls may compile, or fill caches
+            start = time.perf_counter()
+            result = call()
+            seconds[name] = time.perf_counter() - start
+            if attempt == 0 and expected is None:
+                expected = result
+            elif attempt == 0:
+                workloads.check(name, result, expected)
+            if seconds[name] > 0.2 and not name.startswith("gk"):
+                break
+            del result
+    return calls, seconds
 
 
 @pytest.mark.parametrize(
-    ("workload", "graph", "width", "contender"),
+    ("workload", "graph", "width", "contender", "lap"),
     [
-        (name, *case, each)
+        (name, *case, contender, lap)
         for name, (_, contenders, cases) in WORKLOADS.items()
         for case in cases
-        for each in contenders
+        for lap in range(LAPS)
+        for contender in contenders
     ],
 )
-def test_speed(benchmark, times, workload, graph, width, contender):
-    calls, first_seconds = prepared(workload, graph, width)
+def test_speed(benchmark, times, workload, graph, width, contender, lap):
+    calls, seconds = prepared(workload, graph, width)
     if contender not in calls:
         pytest.skip("no such route at this size or for this reduction")
-    seconds = first_seconds[contender]
-    if seconds < 0.2 or contender.startswith("gk"):  # the first call may have compiled, or filled caches
-        for _ in range(2):
-            start = time.perf_counter()
-            calls[contender]()
-            seconds = time.perf_counter() - start
     benchmark.group = f"{workload} {graph} {width}"
-    benchmark.pedantic(calls[contender], rounds=max(3, int(0.15 / seconds)))
-    times.setdefault((workload, graph, width), {})[contender] = benchmark.stats["median"]
+    benchmark.pedantic(calls[contender], rounds=max(1, int(0.05 / seconds[contender])))
+    times.setdefault((workload, graph, width), {}).setdefault(contender, []).extend(benchmark.stats["data"])

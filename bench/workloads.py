@@ -63,7 +63,8 @@ def spmm(edges: Edges, width: int) -> Calls:
 def spmm_training(edges: Edges, width: int, reduce: str) -> Calls:
     """Forward, and the gradient of the features."""
     x, upstream = features(edges, width).requires_grad_(), features(edges, width)
-    graph, matrix, shuffled = edges.graph(), edges.csr(), edges.shuffled()
+    # With int32 indices and `reduce`, torch 2.13 gives a wrong gradient on the larger graphs.
+    graph, matrix, shuffled = edges.graph(), edges.csr(torch.int64), edges.shuffled()
     shuffled_graph = shuffled.graph()
     forwards = {"sparse.mm with reduce": lambda: torch.sparse.mm(matrix, x, {"max": "amax"}.get(reduce, reduce))}
     if len(edges.weight) * width * 4 <= MAX_MESSAGE_BYTES:

@@ -21,6 +21,7 @@ MAX_IDLE_BLOCKS = 16
 
 # Latest last. It needs no lock, which a finaliser could not take safely: whoever removes a block owns it.
 _idle: collections.deque[mmap.mmap] = collections.deque(maxlen=MAX_IDLE_BLOCKS)
+_leased: dict[int, tuple[object, mmap.mmap]] = {}
 
 
 def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype | None = None) -> Tensor:
@@ -33,7 +34,8 @@ def empty(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype | None = None
         return like.new_empty(shape, dtype=dtype)
     block = _take(count * dtype.itemsize)
     lease = memoryview(block)  # the tensor's storage holds the only reference to it
-    weakref.finalize(lease, _give_back, block).atexit = False
+    watcher = weakref.ref(lease, _give_back)
+    _leased[id(watcher)] = watcher, block
     return torch.frombuffer(lease, dtype=dtype, count=count).resize_(shape)
 
 
@@ -50,9 +52,11 @@ def _take(nbytes: int) -> mmap.mmap:
     size = -(-nbytes // step) * step
     for block in reversed(_idle.copy()):
         if len(block) == size:
-            with contextlib.suppress(ValueError):
+            try:
                 _idle.remove(block)
-                return block
+            except ValueError:  # another thread took it
+                continue
+            return block
     # Keep no more idle than is being added, so that all blocks together stay within twice the most ever in use.
     with contextlib.suppress(IndexError):
         while sum(map(len, _idle.copy())) > size:
@@ -66,8 +70,11 @@ def _take(nbytes: int) -> mmap.mmap:
     return block
 
 
-def _give_back(block: mmap.mmap) -> None:
-    with contextlib.suppress(OSError, AttributeError):  # where pages cannot be marked free, they are not kept
+def _give_back(watcher: object) -> None:
+    _, block = _leased.pop(id(watcher))
+    try:
         if len(block) >= MARK_FREE_FROM:
             block.madvise(mmap.MADV_FREE)
         _idle.append(block)
+    except (OSError, AttributeError):  # where pages cannot be marked free, they are not kept
+        pass

@@ -31,7 +31,7 @@ MAX_ARGUMENTS = 24
 TASKS_PER_THREAD = 8
 # Work is counted in feature elements.
 PARALLEL_FROM = 1 << 16  # about what a core sums in the time it takes to wake another
-WORK_PER_TASK = 1 << 20  # on smaller jobs, one task a thread keeps each row in the same core's cache from call to call
+WORK_PER_TASK = 1 << 23  # short jobs were a fifth faster with one task a thread, which keeps each row on one core
 
 # A launch is one block of 64-bit words: these four, then the arguments.
 _NEXT_TASK, _STATUS, _KERNEL, _NUM_TASKS, _ARGUMENTS = range(5)
