@@ -12,8 +12,8 @@ import torch
 from gnnkernels.backends import cpu_threads as cpu_threads  # imported now, so that it sees every later fork
 from gnnkernels.backends.interface import Backend, Preparer
 
-NAMES = ("numba", "reference")
-_FASTEST_FIRST = {"cpu": ("numba",)}
+NAMES = ("cuda", "triton", "numba", "reference")
+_FASTEST_FIRST = {"cpu": ("numba",), "cuda": ("cuda", "triton")}
 
 
 class _Choice(threading.local):
@@ -42,16 +42,28 @@ def backend(name: str) -> Iterator[None]:
 @functools.cache
 def load(name: str) -> Backend:
     """Import a back end. Importing a kernel compiler is slow, so it waits for the first use."""
-    return cast(Backend, importlib.import_module(f"{__name__}.{name}"))
+    module = importlib.import_module(f"{__name__}.{name}")
+    return cast(Backend, getattr(module, "BACKEND", module))
+
+
+def why_not(name: str, device: torch.device, dtype: torch.dtype) -> str | None:
+    """Why a back end cannot run such features, or None if it can."""
+    try:
+        return load(name).declines(device, dtype)
+    except ImportError as error:
+        return f"it cannot be imported: {error}"
+
+
+def fastest(device: torch.device, dtype: torch.dtype) -> str:
+    return next((name for name in _FASTEST_FIRST.get(device.type, ()) if not why_not(name, device, dtype)), "reference")
 
 
 @functools.cache
 def select(name: str, device: torch.device, dtype: torch.dtype) -> Backend:
     """The back end that runs features of this device and dtype when `name` is asked for."""
     if name == "auto":
-        candidates = map(load, _FASTEST_FIRST.get(device.type, ()))
-        return next((each for each in candidates if not each.declines(device, dtype)), load("reference"))
-    if reason := load(name).declines(device, dtype):
+        return load(fastest(device, dtype))
+    if reason := why_not(name, device, dtype):
         raise RuntimeError(f"the {name} back end cannot run {dtype} on {device}: {reason}")
     return load(name)
 

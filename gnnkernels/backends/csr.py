@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from gnnkernels.backends.once import once
+
 
 class Hubs(NamedTuple):
     """Rows longer than a piece. Each piece is reduced on its own; a hub's pieces are then merged in order."""
@@ -15,6 +17,7 @@ class Hubs(NamedTuple):
     piece_begin: Tensor  # [pieces] position in `Csr.col`
     num_hubs: int
     num_pieces: int
+    piece_size: int
 
 
 class Csr:
@@ -28,22 +31,18 @@ class Csr:
         self.ptr, self.col, self.edge = ptr, col, edge
         self.num_rows, self.num_edges = ptr.numel() - 1, col.numel()
         self.memo: dict[Any, Any] = {}  # what back ends derive from this structure and want to keep
-        self._hubs: dict[int, Hubs] = {}
+        self.hubs = once(ptr.device, lambda piece_size: _find_hubs(ptr, col.numel(), piece_size))
+        self.row_of_entry = once(ptr.device, lambda: torch.repeat_interleave(ptr.diff(), output_size=col.numel()))
 
-    def hubs(self, piece_size: int) -> Hubs:
-        if piece_size not in self._hubs:
-            self._hubs[piece_size] = self._find_hubs(piece_size)
-        return self._hubs[piece_size]
 
-    def _find_hubs(self, piece_size: int) -> Hubs:
-        ptr = self.ptr
-        if self.num_edges <= piece_size or (degree := ptr.diff()).max() <= piece_size:
-            return Hubs(ptr, ptr, ptr, ptr, 0, 0)  # never read, but of the right type
-        row = (degree > piece_size).nonzero().squeeze(1)
-        pieces = (degree[row] - 1) // piece_size + 1
-        first_piece = torch.nn.functional.pad(pieces.cumsum(0), (1, 0))
-        hub = torch.repeat_interleave(pieces)
-        rank = torch.arange(len(hub), device=ptr.device) - first_piece[hub]
-        arrays = row, first_piece, row[hub], ptr[row[hub]] + rank * piece_size
-        row, first_piece, piece_row, piece_begin = (array.to(ptr.dtype) for array in arrays)
-        return Hubs(row, first_piece, piece_row, piece_begin, len(row), len(hub))
+def _find_hubs(ptr: Tensor, num_edges: int, piece_size: int) -> Hubs:
+    if num_edges <= piece_size or (degree := ptr.diff()).max() <= piece_size:
+        return Hubs(ptr, ptr, ptr, ptr, 0, 0, piece_size)  # never read, but of the right type
+    row = (degree > piece_size).nonzero().squeeze(1)
+    pieces = (degree[row] - 1) // piece_size + 1
+    first_piece = torch.nn.functional.pad(pieces.cumsum(0), (1, 0))
+    hub = torch.repeat_interleave(pieces)
+    rank = torch.arange(len(hub), device=ptr.device) - first_piece[hub]
+    arrays = row, first_piece, row[hub], ptr[row[hub]] + rank * piece_size
+    row, first_piece, piece_row, piece_begin = (array.to(ptr.dtype) for array in arrays)
+    return Hubs(row, first_piece, piece_row, piece_begin, len(row), len(hub), piece_size)

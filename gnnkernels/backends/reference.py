@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import COMBINER, EdgeOp, Mode, Winners, accumulator, identity, row_width
+from gnnkernels.backends.once import refuse_capture
 
 BLOCK_ELEMENTS = 1 << 20  # edges are taken a block at a time, so that no [edges, features] tensor is made
 
@@ -95,6 +96,7 @@ def sort_edges(row: Tensor, col: Tensor | None, num_rows: int) -> Csr:
 
 
 def equal(given: Tensor, kept: Tensor) -> bool:
+    refuse_capture(kept.device)
     return bool((given == kept).all())
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from gnnkernels.backends import memory, preparer
+from gnnkernels.backends.once import finish, refuse_capture
 from gnnkernels.graph import structure, validate
 from gnnkernels.graph.structure import Structure
 
@@ -20,6 +21,7 @@ class Prepared:
 
     def __init__(self, kind: str, parts: tuple[Tensor, ...], num_src: int | None, num_dst: int | None) -> None:
         first, last = parts[0], parts[-1]
+        refuse_capture(last.device)
         if kind == "edges":
             source, target = parts if len(parts) == 2 else first
             if num_src is None or num_dst is None:
@@ -40,6 +42,7 @@ class Prepared:
             self.indices = memory.empty(last, shape, structure.index_dtype(num_edges))
             for given, kept in zip(parts, self.indices if len(parts) == 2 else [self.indices], strict=True):
                 kept.copy_(given)
+        finish(last.device)
         self.kind, self.num_src, self.num_dst, self.num_edges = kind, num_src, num_dst, num_edges
         if kind == "edges":
             base = structure.of_edges(self.indices[0], self.indices[1], num_src, num_dst)
@@ -60,9 +63,13 @@ class Prepared:
     def view(self, path: str) -> Structure:
         """The structure at `path`: the kind, then any views, as in "edges/reversed/mean"."""
         if path not in self._views:
+            refuse_capture(self.indices.device)
             parent, _, name = path.rpartition("/")
             graph, sizes = self.view(parent), self._views[parent][1]
-            self._views[path] = structure.derive(graph, name, *sizes[:2]), structure.derived_sizes(name, *sizes)
+            self._views[path] = (
+                structure.derive(graph, name, sizes[0], sizes[1], self.indices.device),
+                structure.derived_sizes(name, *sizes),
+            )
         return self._views[path][0]
 
     def holds(self, parts: tuple[Tensor, ...]) -> bool:

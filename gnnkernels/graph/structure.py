@@ -5,7 +5,6 @@ segment are SpMM, and gather is SpMM on the transpose.
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -13,6 +12,7 @@ from torch import Tensor
 
 from gnnkernels.backends import preparer
 from gnnkernels.backends.csr import Csr
+from gnnkernels.backends.once import once
 
 INT32_EDGES = 2**31 - 2**16  # leaves kernels room to step past the last edge in 32 bits
 
@@ -35,39 +35,42 @@ class Structure(NamedTuple):
 
 
 def of_edges(source: Tensor, target: Tensor, num_src: int, num_dst: int) -> Structure:
-    sort = preparer(target).sort_edges
+    sort, device = preparer(target).sort_edges, target.device
     return Structure(
-        lambda: source,
-        lambda: target,
-        cache(lambda: sort(target, source, num_dst)),
-        cache(lambda: sort(source, target, num_src)),
+        once(device, lambda: source),
+        once(device, lambda: target),
+        once(device, lambda: sort(target, source, num_dst)),
+        once(device, lambda: sort(source, target, num_src)),
     )
 
 
 def of_index(index: Tensor, size: int, by_target: Callable[[], Csr] | None = None) -> Structure:
-    by_source = cache(lambda: Csr(_arange(index, 0, len(index) + 1), index))
+    device = index.device
+    by_source = once(device, lambda: Csr(_arange(index, 0, len(index) + 1), index))
     by_target = by_target or (lambda: preparer(index).sort_edges(index, None, size))
-    return Structure(lambda: by_source().ptr[:-1], lambda: index, cache(by_target), by_source)
+    return Structure(lambda: by_source().ptr[:-1], once(device, lambda: index), once(device, by_target), by_source)
 
 
 def of_ptr(ptr: Tensor, size: int) -> Structure:
     """Positions before `ptr[0]` or from `ptr[-1]` on are sources with no edge."""
     first, last = int(ptr[0]), int(ptr[-1])
-    source = cache(lambda: _arange(ptr, first, last))
-    target = cache(lambda: torch.repeat_interleave(ptr.diff(), output_size=last - first))
-    by_target = cache(lambda: Csr(ptr - first if first else ptr, source()))
-    by_source = cache(lambda: Csr(_arange(ptr, -first, size + 1 - first).clamp_(0, last - first), target()))
+    source = once(ptr.device, lambda: _arange(ptr, first, last))
+    target = once(ptr.device, lambda: torch.repeat_interleave(ptr.diff(), output_size=last - first))
+    by_target = once(ptr.device, lambda: Csr(ptr - first if first else ptr, source()))
+    by_source = once(ptr.device, lambda: Csr(_arange(ptr, -first, size + 1 - first).clamp_(0, last - first), target()))
     return Structure(source, target, by_target, by_source, first_source=first)
 
 
-def derive(graph: Structure, view: str, num_src: int, num_dst: int) -> Structure:
+def derive(graph: Structure, view: str, num_src: int, num_dst: int, device: torch.device) -> Structure:
     """The view of `graph` with this name. `derived_sizes` must agree with it."""
     name, _, fill = view.partition("=")
     match name:
         case "reversed":
             return Structure(graph.target, graph.source, graph.by_source, graph.by_target)
         case "mean":  # summing over it gives the mean
-            return _weighted(graph, lambda dtype: graph.by_target().ptr.diff().to(dtype).reciprocal_()[graph.target()])
+            return _weighted(
+                graph, device, lambda dtype: graph.by_target().ptr.diff().to(dtype).reciprocal_()[graph.target()]
+            )
         case "targets":  # from each edge to its target
             return of_index(graph.target(), num_dst, lambda: _of_edge_numbers(graph.by_target()))
         case "sources":
@@ -108,7 +111,7 @@ def _gcn(graph: Structure, num_nodes: int, fill: float) -> Structure:
         product[len(product) - len(loop_weight) :] *= loop_weight
         return product
 
-    return _weighted(graph, weight)
+    return _weighted(graph, source.device, weight)
 
 
 def _with_loops(source: Tensor, target: Tensor, num_nodes: int) -> Structure:
@@ -116,17 +119,16 @@ def _with_loops(source: Tensor, target: Tensor, num_nodes: int) -> Structure:
     return of_edges(torch.cat([source, loops]), torch.cat([target, loops]), num_nodes, num_nodes)
 
 
-def _weighted(graph: Structure, weight: Callable[[torch.dtype], Tensor]) -> Structure:
-    weight = cache(weight)
+def _weighted(graph: Structure, device: torch.device, weight: Callable[[torch.dtype], Tensor]) -> Structure:
+    weight = once(device, weight)
 
-    @cache
     def sorted_weight(dtype: torch.dtype, transpose: bool) -> tuple[Csr, Tensor]:
         csr = graph.by_source() if transpose else graph.by_target()
         if csr.edge is None:
             return csr, weight(dtype)
         return Csr(csr.ptr, csr.col), weight(dtype).index_select(0, csr.edge)
 
-    return graph._replace(weight=weight, sorted_weight=sorted_weight)
+    return graph._replace(weight=weight, sorted_weight=once(device, sorted_weight))
 
 
 def _of_edge_numbers(csr: Csr) -> Csr:

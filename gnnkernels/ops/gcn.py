@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gnnkernels.backends.interface import Backend
+from gnnkernels.backends.once import is_capturing
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.structure import Structure
 from gnnkernels.ops.linear import NO_WINNERS, aggregate, edge_dot
@@ -41,7 +42,7 @@ class IsIsolated(Primitive):
     """`degree == 0`, refusing negative degrees. As an op, the check also runs in compiled code."""
 
     def compute(self, graph: Structure, kernels: Backend, degree: Tensor) -> Tensor:
-        if (negative := degree < 0).any():
+        if not is_capturing(degree.device) and (negative := degree < 0).any():
             at = tuple(negative.nonzero()[0].tolist())
             raise ValueError(
                 f"node {at[0]} has the negative degree {degree[at]:g}, which has no square root; "

@@ -74,9 +74,9 @@ def test_matches_the_oracle(reduce, seed, trailing, dtype, form):
 
 
 @pytest.mark.parametrize("reduce", oracle.REDUCERS)
-def test_a_hub(reduce):
-    index = torch.where(torch.rand(4500) < 0.95, 1, 3)
-    src = oracle.eighths(4500, 3).double()
+def test_a_hub(reduce, hub_degree):
+    index = torch.where(torch.rand(hub_degree) < 0.95, 1, 3)
+    src = oracle.eighths(hub_degree, 3).double()
     oracle.assert_matches(
         lambda src: gk.scatter(src, index, reduce=reduce),
         lambda src: oracle.scatter(src, index, 4, reduce),

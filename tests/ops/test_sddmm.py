@@ -34,9 +34,9 @@ def test_matches_the_oracle(op, seed, trailing, dtype, is_sorted):
 
 
 @pytest.mark.parametrize("op", ["dot", "sub"])
-def test_a_hub(op):
-    edge_index = oracle.random_edges(30, 30, 4600)
-    edge_index[1, 200:4500] = 7
+def test_a_hub(op, hub_degree):
+    edge_index = oracle.random_edges(30, 30, hub_degree + 90)
+    edge_index[1, 50 : 50 + hub_degree] = 7
     oracle.assert_matches(
         lambda x: gk.sddmm(edge_index, x, x, op), lambda x: oracle.sddmm(edge_index, x, x, op), oracle.eighths(30, 16)
     )

@@ -64,15 +64,16 @@ def test_matches_the_oracle(reduce, seed, trailing, dtype, weight_dims, layout):
 
 @pytest.mark.parametrize("reduce", REDUCTIONS)
 @pytest.mark.parametrize(("dtype", "width"), [(torch.float32, 7), (torch.float32, 131), (torch.bfloat16, 16)])
-def test_hubs_at_both_ends(reduce, dtype, width):
-    edge_index = oracle.random_edges(9, 9, 4600)
-    edge_index[0, :4200], edge_index[1, 400:] = 2, 8
-    edge_index = edge_index[:, torch.randperm(4600)]
+def test_hubs_at_both_ends(reduce, dtype, width, hub_degree):
+    num_edges = hub_degree + 30
+    edge_index = oracle.random_edges(9, 9, num_edges)
+    edge_index[0, :hub_degree], edge_index[1, -hub_degree:] = 2, 8
+    edge_index = edge_index[:, torch.randperm(num_edges)]
     oracle.assert_matches(
         lambda x, weight: gk.spmm(edge_index, x, weight, reduce),
         lambda x, weight: oracle.spmm(edge_index, x, weight, 9, reduce),
         oracle.eighths(9, width, dtype=dtype),
-        oracle.eighths(4600, dtype=dtype),
+        oracle.eighths(num_edges, dtype=dtype),
     )
 
 

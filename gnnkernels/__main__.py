@@ -1,0 +1,5 @@
+import sys
+
+from gnnkernels.cli import main
+
+sys.exit(main())

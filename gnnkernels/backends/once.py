@@ -1,0 +1,59 @@
+"""Builds a part of a graph on first use, in a way that is safe across CUDA streams."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+
+def once(device: torch.device, build: Callable[..., T]) -> Callable[..., T]:
+    """`build`, with its result kept for each set of arguments."""
+    if device.type != "cuda":
+        return functools.cache(build)
+
+    @functools.cache
+    def finished(*args: Any) -> T:
+        refuse_capture(device)
+        part = build(*args)
+        finish(device)
+        return part
+
+    @functools.cache
+    def used_on(stream: torch.cuda.Stream, *args: Any) -> T:
+        for tensor in _tensors(part := finished(*args)):
+            tensor.record_stream(stream)  # or the allocator may hand its memory on while that stream still reads it
+        return part
+
+    return lambda *args: used_on(torch.cuda.current_stream(device), *args)
+
+
+def finish(device: torch.device) -> None:
+    """Wait for what this stream is building, so that any other may read it."""
+    if device.type == "cuda":
+        torch.cuda.current_stream(device).synchronize()
+
+
+def is_capturing(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+
+def refuse_capture(device: torch.device) -> None:
+    if is_capturing(device):
+        raise RuntimeError(
+            "indices cannot be checked or sorted while a CUDA graph is being captured; "
+            "pass a Graph or an Index, and run the same step once before capturing it"
+        )
+
+
+def _tensors(part: Any) -> Iterator[Tensor]:
+    if isinstance(part, Tensor):
+        yield part
+    elif isinstance(part, tuple):
+        for member in part:
+            yield from _tensors(member)
+    elif hasattr(part, "__dict__"):
+        yield from (member for member in vars(part).values() if isinstance(member, Tensor))

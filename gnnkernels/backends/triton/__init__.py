@@ -1,0 +1,97 @@
+"""The Triton back end, which needs no CUDA compiler: launchers for the kernels beside this file."""
+
+import contextlib
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+
+from gnnkernels.backends.gpu import EdgesJob, GpuBackend, RowsJob
+from gnnkernels.backends.interface import COMBINER, EdgeOp, accumulator, identity
+from gnnkernels.backends.triton.edges import dot_edges_kernel, map_edges_kernel
+from gnnkernels.backends.triton.rows import merge_pieces_kernel, reduce_rows_kernel
+
+WARPS = 2  # a program waits for its longest row, so it is kept small; two warps still let an SM fill up
+BATCH = 4  # loads in flight before any is used
+
+# Given no register budget, ptxas saves registers by spilling, or by waiting for each load before the next.
+_OPTIONS = {"num_warps": WARPS, "enable_fp_fusion": True} | ({} if torch.version.hip else {"maxnreg": 96})
+_WIDE = {torch.float32: tl.float32, torch.float64: tl.float64, torch.int64: tl.int64}
+_INTERPRETED = not isinstance(reduce_rows_kernel, triton.JITFunction)
+
+
+class Triton(GpuBackend):
+    def declines(self, device: torch.device, dtype: torch.dtype) -> str | None:
+        if _INTERPRETED:
+            return None
+        if device.type != "cuda":
+            return "it runs on GPUs only, or in its interpreter with TRITON_INTERPRET=1"
+        if torch.cuda.get_device_capability(device) < (8, 0):
+            return "Triton needs compute capability 8.0 or newer"
+        try:
+            triton.runtime.driver.active.get_current_target()
+        except Exception as error:  # Triton builds a small C launcher, which needs a C compiler and Python's headers
+            return f"Triton cannot start: {error}"
+        return None
+
+    def launch_rows(self, job: RowsJob) -> None:
+        csr, hubs, (width, heads, vector) = job.csr, job.hubs, job.features
+        rival, rival_weight, best = job.winners
+        wide, combiner = accumulator(job.x.dtype), COMBINER[job.mode]
+        pivot = job.center if best is None else best
+        mode = {"MODE": job.mode, "COMBINER": combiner, "IDENTITY": identity(combiner, wide), "WIDE": _WIDE[wide]}
+        _launch(
+            reduce_rows_kernel, job.out, hubs.num_pieces + csr.num_rows, width, vector,
+            job.partial, csr.ptr, csr.col, None if job.weight is None and rival_weight is None else csr.edge,
+            hubs.piece_row, hubs.piece_begin, job.x, job.weight, rival, rival_weight, pivot,
+            hubs.num_pieces, hubs.piece_size, heads, HAS_HEADS=heads > 1, BATCH=BATCH, **mode,
+        )  # fmt: skip
+        if hubs.num_hubs:
+            _launch(
+                merge_pieces_kernel, job.out, hubs.num_hubs, width, 1,
+                job.partial, csr.ptr, hubs.row, hubs.first_piece, job.x, pivot, BATCH=2 * BATCH, **mode,
+            )  # fmt: skip
+
+    def launch_dot(self, job: EdgesJob) -> None:
+        width, heads, vector = job.features
+        _launch(
+            dot_edges_kernel, job.out, job.out.numel(), width // heads, vector,
+            job.source, job.target, job.edge, job.x_src, job.x_dst, *job.winners, heads,
+            HAS_HEADS=heads > 1, slabs=False,
+        )  # fmt: skip
+
+    def launch_map(self, job: EdgesJob, op: EdgeOp) -> None:
+        width, _, vector = job.features
+        _launch(
+            map_edges_kernel, job.out, job.source.numel(), width, vector,
+            job.source, job.target, job.x_src, job.x_dst, OP=op, WIDE=_WIDE[accumulator(job.out.dtype)],
+        )  # fmt: skip
+
+
+BACKEND = Triton()
+
+
+def _launch(
+    kernel: Any,
+    out: torch.Tensor,
+    items: int,
+    width: int,
+    vector: int,
+    *args: Any,
+    slabs: bool = True,
+    **constants: Any,
+) -> None:
+    """Give each item a group of up to 32 lanes, and each lane `vector` columns. Wider rows take several `slabs`.
+
+    The width goes in as a count of vectors, which tells Triton that rows are aligned.
+    """
+    packs = width // vector
+    lanes = min(32, triton.next_power_of_2(packs))
+    items_each = 32 * WARPS // lanes
+    programs = -(-items // items_each) * (-(-packs // lanes) if slabs else 1)
+    with torch.cuda.device(out.device) if out.is_cuda else contextlib.nullcontext():
+        kernel[(programs,)](
+            out, items, packs, *args,
+            VECTOR=vector, ITEMS=items_each, COLUMNS=lanes * vector, **constants, **_OPTIONS,
+        )  # fmt: skip
