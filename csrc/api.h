@@ -74,9 +74,40 @@ struct EdgesJob {
   void* out;  // dot_edges: wide [num_edges, heads]; map_edges: [num_edges, width]
 };
 
+// gnnkernels/backends/attention.py defines these. "Items" are the rows, then the pieces of hubs.
+struct GatJob {
+  Features features;
+  Rows rows;
+  const void* value;
+  const void* source;   // wide [sources, heads]
+  const void* target;   // wide [targets, heads]
+  const void* extra;    // wide [edges, heads], or null
+  const int64_t* seed;  // [2], or null without dropout
+  double slope;
+  uint32_t drop_below;
+  double kept_scale;
+};
+
+struct GatOutputs {
+  void* out;    // wide [items, width]
+  void* peak;   // wide [items, heads]
+  void* total;  // wide [items, heads]
+};
+
+struct GatGradients {
+  const void* grad;       // wide [targets, width]
+  const void* log_total;  // wide [targets, heads]
+  const void* delta;      // wide [targets, heads]
+  void* value;            // wide [items, width]
+  void* source;           // wide [items, heads]
+  void* inner;            // wide [edges, heads]
+};
+
 void probe(int device);  // throws unless the driver can run these kernels on that device
 void reduce_rows(Mode mode, const RowsJob& job, Queue queue);
 void dot_edges(const EdgesJob& job, Queue queue);
 void map_edges(EdgeOp op, const EdgesJob& job, Queue queue);
+void gat(const GatJob& job, const GatOutputs& outputs, Queue queue);
+void gat_backward(const GatJob& job, const GatGradients& gradients, Queue queue);
 
 }  // namespace gnnkernels

@@ -19,6 +19,7 @@ using FeaturesArg = std::tuple<Dtype, uint32_t, uint32_t, int>;
 using WinnersArg = std::tuple<Address, Address, Address>;
 using RowsArg = std::tuple<int, Address, Address, Address, Address, Address, Address, Address, int64_t, int64_t, int64_t,
                            uint32_t>;
+using GatArg = std::tuple<FeaturesArg, RowsArg, Address, Address, Address, Address, Address, double, uint32_t, double>;
 using QueueArg = std::tuple<int, Address>;
 
 void* pointer(Address address) { return reinterpret_cast<void*>(address); }
@@ -40,6 +41,12 @@ Rows unpack(const RowsArg& arg) {
 Winners unpack(const WinnersArg& arg) {
   const auto [x, weight, best] = arg;
   return {pointer(x), pointer(weight), pointer(best)};
+}
+
+GatJob unpack(const GatArg& arg) {
+  const auto [features, rows, value, source, target, extra, seed, slope, drop_below, kept_scale] = arg;
+  return {unpack(features), unpack(rows), pointer(value), pointer(source), pointer(target), pointer(extra),
+          static_cast<int64_t*>(pointer(seed)), slope, drop_below, kept_scale};
 }
 
 Queue unpack(const QueueArg& arg) { return {std::get<0>(arg), pointer(std::get<1>(arg))}; }
@@ -82,6 +89,17 @@ PYBIND11_MODULE(_C, m) {
                 {unpack(features), unpack(rows), pointer(x), pointer(weight), unpack(winners), pointer(center),
                  pointer(partial), pointer(out), out_is_wide},
                 unpack(queue));
+  });
+
+  m.def("gat", [](GatArg job, Address out, Address peak, Address total, QueueArg queue) {
+    gat(unpack(job), {pointer(out), pointer(peak), pointer(total)}, unpack(queue));
+  });
+
+  m.def("gat_backward", [](GatArg job, Address grad, Address log_total, Address delta, Address value, Address source,
+                           Address inner, QueueArg queue) {
+    gat_backward(unpack(job),
+                 {pointer(grad), pointer(log_total), pointer(delta), pointer(value), pointer(source), pointer(inner)},
+                 unpack(queue));
   });
 
   m.def("dot_edges", [](FeaturesArg features, int itemsize, Address source, Address target, Address edge,

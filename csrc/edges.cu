@@ -8,31 +8,28 @@ namespace gnnkernels {
 template <typename T, int N>
 __global__ void __launch_bounds__(kThreads, kMinBlocks) dot_edges_kernel(Group group, EdgesJob job) {
   const int64_t item = group.item(), width = job.features.width, heads = job.features.heads;
-  const bool has_work = item < job.num_edges * heads;  // the others stay for the shuffles
+  if (item >= job.num_edges * heads) return;
+  const uint32_t entry = heads == 1 ? item : item / heads;
+  const int64_t head = item - entry * heads, head_width = heads == 1 ? width : width / heads;
+  const int64_t source = at(job.source, entry) * width + head * head_width;
+  const int64_t target = at(job.target, entry) * width + head * head_width;
+  const int64_t out_at = edge_of(job.edge, entry) * heads + head;
+  const Wide<T> rival_weight = weight_or_one<T>(job.winners.weight, out_at);
   Wide<T> total = 0;
-  int64_t out_at = 0;
-  if (has_work) {
-    const uint32_t entry = heads == 1 ? item : item / heads;
-    const int64_t head = item - entry * heads, head_width = heads == 1 ? width : width / heads;
-    const int64_t source = at(job.source, entry) * width + head * head_width;
-    const int64_t target = at(job.target, entry) * width + head * head_width;
-    out_at = edge_of(job.edge, entry) * heads + head;
-    const Wide<T> rival_weight = weight_or_one<T>(job.winners.weight, out_at);
-    for (int64_t column = group.lane() * N; column < head_width; column += group.lanes() * N) {
-      const auto a = load<T, N>(job.x_src, source + column), b = load<T, N>(job.x_dst, target + column);
-      if (job.winners.x) {
-        const auto rival = load<T, N>(job.winners.x, source + column);
-        const auto best = load<T, N>(job.winners.best, target + column);
+  for (int64_t column = group.lane() * N; column < head_width; column += group.lanes() * N) {
+    const auto a = load<T, N>(job.x_src, source + column), b = load<T, N>(job.x_dst, target + column);
+    if (job.winners.x) {
+      const auto rival = load<T, N>(job.winners.x, source + column);
+      const auto best = load<T, N>(job.winners.best, target + column);
 #pragma unroll
-        for (int i = 0; i < N; ++i) total += won<T>(rival[i] * rival_weight, best[i]) ? a[i] * b[i] : 0;
-      } else {
+      for (int i = 0; i < N; ++i) total += won<T>(rival[i] * rival_weight, best[i]) ? a[i] * b[i] : 0;
+    } else {
 #pragma unroll
-        for (int i = 0; i < N; ++i) total += a[i] * b[i];
-      }
+      for (int i = 0; i < N; ++i) total += a[i] * b[i];
     }
   }
-  for (int distance = group.lanes() / 2; distance > 0; distance /= 2) total += __shfl_xor_sync(~0u, total, distance);
-  if (has_work && group.lane() == 0) static_cast<Wide<T>*>(job.out)[out_at] = total;
+  total = group.sum(total);
+  if (group.lane() == 0) static_cast<Wide<T>*>(job.out)[out_at] = total;
 }
 
 // A group owns an edge, and each lane N columns of it.

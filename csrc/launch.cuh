@@ -29,6 +29,14 @@ struct Group {
   __device__ int lane() const { return threadIdx.x & (lanes() - 1); }
   __device__ int64_t item() const { return (static_cast<int64_t>(blockIdx.x) * kThreads + threadIdx.x) >> shift; }
 
+  // The sum over the group, in every lane. Other groups in the warp may be elsewhere in their loops.
+  template <typename W>
+  __device__ W sum(W value) const {
+    const unsigned members = (~0u >> (32 - lanes())) << (threadIdx.x % 32 - lane());
+    for (int distance = lanes() / 2; distance > 0; distance /= 2) value += __shfl_xor_sync(members, value, distance);
+    return value;
+  }
+
   // Calls f with the first column of each pack of N that this lane owns: just one, unless the grid ran out.
   template <int N, typename F>
   __device__ void for_my_columns(int64_t width, F f) const {

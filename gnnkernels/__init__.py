@@ -3,6 +3,22 @@
 from gnnkernels import io, nn
 from gnnkernels.backends import backend
 from gnnkernels.graph import Graph, Index, cache
-from gnnkernels.ops import gather, scatter, sddmm, segment, spmm
+from gnnkernels.ops import dot_attention, gat_attention, gather, gatv2_attention, scatter, sddmm, segment, softmax, spmm
 
-__all__ = ["Graph", "Index", "backend", "cache", "gather", "io", "nn", "scatter", "sddmm", "segment", "spmm"]
+__all__ = [
+    "Graph",
+    "Index",
+    "backend",
+    "cache",
+    "dot_attention",
+    "gat_attention",
+    "gather",
+    "gatv2_attention",
+    "io",
+    "nn",
+    "scatter",
+    "sddmm",
+    "segment",
+    "softmax",
+    "spmm",
+]

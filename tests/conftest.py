@@ -16,6 +16,7 @@ hypothesis.settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[hypothesis.Phase.generate],  # a seed cannot be shrunk, and each try may compile a kernel
     max_examples=15,
     suppress_health_check=list(hypothesis.HealthCheck),
 )

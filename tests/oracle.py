@@ -57,28 +57,29 @@ def strided(tensor):
     return torch.stack([tensor, tensor], -1)[..., 1]
 
 
-def assert_close(actual, expected):
+def assert_close(actual, expected, conditioning=1):
+    """`conditioning` is how much the function itself magnifies the rounding of its intermediate values."""
     assert actual.shape == expected.shape
     finite = expected.detach().nan_to_num(0, 0, 0).abs()
-    scale = max(1, finite.max().item()) if finite.numel() else 1
+    scale = conditioning * (max(1, finite.max().item()) if finite.numel() else 1)
     torch.testing.assert_close(
         actual.double(), expected.double(), rtol=0, atol=TOLERANCE[actual.dtype] * scale, equal_nan=True
     )
 
 
-def assert_matches(ours, oracle, *inputs):
+def assert_matches(ours, oracle, *inputs, conditioning=1):
     """Compare the result and every gradient, under a random upstream gradient. An input may be None."""
     narrow = [None if each is None else each.detach().requires_grad_() for each in inputs]
     wide = [None if each is None else each.detach().double().requires_grad_() for each in inputs]
     actual, expected = ours(*narrow), oracle(*wide)
     assert actual.dtype == inputs[0].dtype
-    assert_close(actual, expected)
+    assert_close(actual, expected, conditioning)
     upstream = eighths(*actual.shape, dtype=actual.dtype)
     actual.backward(upstream)
     expected.backward(upstream.double())
     for given, exact in zip(narrow, wide, strict=True):
         if given is not None:
-            assert_close(given.grad, exact.grad)
+            assert_close(given.grad, exact.grad, conditioning)
 
 
 def assert_differentiable(function, *inputs):
@@ -86,3 +87,10 @@ def assert_differentiable(function, *inputs):
     inputs = [each.double().requires_grad_() for each in inputs]
     assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, check_batched_grad=True, fast_mode=True)
     assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, fast_mode=True)
+
+
+def softmax(src, index):
+    out = torch.zeros_like(src)
+    for group in index.unique():
+        out[index == group] = src[index == group].softmax(0)
+    return out

@@ -46,24 +46,26 @@ def load(name: str) -> Backend:
     return cast(Backend, getattr(module, "BACKEND", module))
 
 
-def why_not(name: str, device: torch.device, dtype: torch.dtype) -> str | None:
+def why_not(name: str, device: torch.device, dtype: torch.dtype, op: str = "") -> str | None:
     """Why a back end cannot run such features, or None if it can."""
     try:
-        return load(name).declines(device, dtype)
+        return f"it has no kernel for {op}" if op in load(name).LACKS else load(name).declines(device, dtype)
     except ImportError as error:
         return f"it cannot be imported: {error}"
 
 
-def fastest(device: torch.device, dtype: torch.dtype) -> str:
-    return next((name for name in _FASTEST_FIRST.get(device.type, ()) if not why_not(name, device, dtype)), "reference")
+def fastest(device: torch.device, dtype: torch.dtype, op: str = "") -> str:
+    return next(
+        (name for name in _FASTEST_FIRST.get(device.type, ()) if not why_not(name, device, dtype, op)), "reference"
+    )
 
 
 @functools.cache
-def select(name: str, device: torch.device, dtype: torch.dtype) -> Backend:
+def select(name: str, device: torch.device, dtype: torch.dtype, op: str = "") -> Backend:
     """The back end that runs features of this device and dtype when `name` is asked for."""
     if name == "auto":
-        return load(fastest(device, dtype))
-    if reason := why_not(name, device, dtype):
+        return load(fastest(device, dtype, op))
+    if reason := why_not(name, device, dtype, op):
         raise RuntimeError(f"the {name} back end cannot run {dtype} on {device}: {reason}")
     return load(name)
 

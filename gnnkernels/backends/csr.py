@@ -1,11 +1,15 @@
 """Edges grouped into rows, and the work list that cuts the longest rows into pieces."""
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from gnnkernels.backends.once import once
+
+T = TypeVar("T")
 
 
 class Hubs(NamedTuple):
@@ -18,6 +22,7 @@ class Hubs(NamedTuple):
     num_hubs: int
     num_pieces: int
     piece_size: int
+    by_hub: Any = None  # a `Csr` whose rows are hubs and whose columns are their pieces
 
 
 class Csr:
@@ -31,11 +36,46 @@ class Csr:
         self.ptr, self.col, self.edge = ptr, col, edge
         self.num_rows, self.num_edges = ptr.numel() - 1, col.numel()
         self.memo: dict[Any, Any] = {}  # what back ends derive from this structure and want to keep
-        self.hubs = once(ptr.device, lambda piece_size: _find_hubs(ptr, col.numel(), piece_size))
-        self.row_of_entry = once(ptr.device, lambda: torch.repeat_interleave(ptr.diff(), output_size=col.numel()))
+        self._parts: dict[Any, Callable[..., Any]] = {}
+
+    def hubs(self, piece_size: int) -> Hubs:
+        return self._part(_find_hubs, piece_size)
+
+    def row_of_entry(self) -> Tensor:
+        return self._part(_row_of_entry)
+
+    def of_edge_numbers(self) -> "Csr":
+        """The same rows, reading per-edge features instead of per-node ones."""
+        return self._part(_of_edge_numbers)
+
+    def diagonal(self) -> "Csr":
+        """As many rows, each with itself as its one column."""
+        return self._part(_diagonal)
+
+    def _part(self, build: Callable[..., T], *args: Any) -> T:
+        if build not in self._parts:  # given the arrays rather than `self`, which would make a reference cycle
+            self._parts[build] = once(self.ptr.device, functools.partial(build, self.ptr, self.edge, self.num_edges))
+        return self._parts[build](*args)
 
 
-def _find_hubs(ptr: Tensor, num_edges: int, piece_size: int) -> Hubs:
+def arange(like: Tensor, start: int, end: int) -> Tensor:
+    return torch.arange(start, end, dtype=like.dtype, device=like.device)
+
+
+def _row_of_entry(ptr: Tensor, edge: Tensor | None, num_edges: int) -> Tensor:
+    return torch.repeat_interleave(ptr.diff(), output_size=num_edges)
+
+
+def _of_edge_numbers(ptr: Tensor, edge: Tensor | None, num_edges: int) -> Csr:
+    return Csr(ptr, arange(ptr, 0, num_edges) if edge is None else edge)
+
+
+def _diagonal(ptr: Tensor, edge: Tensor | None, num_edges: int) -> Csr:
+    steps = arange(ptr, 0, len(ptr))
+    return Csr(steps, steps[:-1])
+
+
+def _find_hubs(ptr: Tensor, edge: Tensor | None, num_edges: int, piece_size: int) -> Hubs:
     if num_edges <= piece_size or (degree := ptr.diff()).max() <= piece_size:
         return Hubs(ptr, ptr, ptr, ptr, 0, 0, piece_size)  # never read, but of the right type
     row = (degree > piece_size).nonzero().squeeze(1)
@@ -45,4 +85,13 @@ def _find_hubs(ptr: Tensor, num_edges: int, piece_size: int) -> Hubs:
     rank = torch.arange(len(hub), device=ptr.device) - first_piece[hub]
     arrays = row, first_piece, row[hub], ptr[row[hub]] + rank * piece_size
     row, first_piece, piece_row, piece_begin = (array.to(ptr.dtype) for array in arrays)
-    return Hubs(row, first_piece, piece_row, piece_begin, len(row), len(hub), piece_size)
+    return Hubs(
+        row,
+        first_piece,
+        piece_row,
+        piece_begin,
+        len(row),
+        len(hub),
+        piece_size,
+        Csr(first_piece, arange(ptr, 0, len(hub))),
+    )

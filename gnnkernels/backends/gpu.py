@@ -1,5 +1,6 @@
 """What the two GPU back ends share: allocation, the size of a hub's pieces, and how wide a load may be."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 
 from gnnkernels.backends import memory
+from gnnkernels.backends.attention import Attention, Gradients, Upstream, attend_in_pieces, differentiate_in_pieces
 from gnnkernels.backends.csr import Csr, Hubs
 from gnnkernels.backends.interface import EdgeOp, Mode, Winners, accumulator, row_width
 
@@ -44,13 +46,22 @@ class EdgesJob(NamedTuple):
     out: Tensor
 
 
+class AttentionJob(NamedTuple):
+    features: Features
+    csr: Csr
+    hubs: Hubs
+    a: Attention
+
+
 def piece_size(num_edges: int) -> int:
     """Short pieces give a small graph enough items to fill the device; long ones give a large graph less to merge."""
     return 64 if num_edges < 1 << 20 else 256 if num_edges < 1 << 24 else 512
 
 
 class GpuBackend(ABC):
-    """Implements `Backend` on three launchers, none of which is given an empty job."""
+    """Implements `Backend` on launchers, none of which is given an empty job."""
+
+    LACKS: frozenset[str] = frozenset()
 
     @abstractmethod
     def launch_rows(self, job: RowsJob) -> None: ...
@@ -60,6 +71,14 @@ class GpuBackend(ABC):
 
     @abstractmethod
     def launch_map(self, job: EdgesJob, op: EdgeOp) -> None: ...
+
+    @abstractmethod
+    def launch_attend(self, job: AttentionJob, out: Tensor, peak: Tensor, total: Tensor) -> None: ...
+
+    @abstractmethod
+    def launch_attend_backward(
+        self, job: AttentionJob, upstream: Upstream, by_source: bool, gradients: Gradients
+    ) -> None: ...
 
     def reduce_rows(
         self,
@@ -99,6 +118,23 @@ class GpuBackend(ABC):
                 EdgesJob(describe(x_src, 1, x_dst), source, target, None, x_src, x_dst, NO_WINNERS, out), op
             )
         return out
+
+    def attend(self, csr: Csr, a: Attention) -> tuple[Tensor, Tensor]:
+        job = _attention_job(csr, a)
+        return attend_in_pieces(self.reduce_rows, csr, job.hubs, a, functools.partial(self.launch_attend, job))
+
+    def attend_backward(self, csr: Csr, a: Attention, upstream: Upstream, by_source: bool) -> Gradients:
+        job = _attention_job(csr, a, upstream.grad)
+        launch = functools.partial(self.launch_attend_backward, job, upstream, by_source)
+        return differentiate_in_pieces(self.reduce_rows, csr, job.hubs, a, by_source, launch)
+
+
+def _attention_job(csr: Csr, a: Attention, grad: Tensor | None = None) -> AttentionJob:
+    by_column = () if a.kind == "gat" else (a.source, a.target, a.extra, a.att)
+    features = describe(a.value, a.value.shape[1], *by_column)
+    if grad is not None and grad.data_ptr() % LOAD_BYTES:  # its elements may be wider than the features'
+        features = features._replace(vector=1)
+    return AttentionJob(features, csr, csr.hubs(piece_size(csr.num_edges)), a)
 
 
 def describe(x: Tensor, heads: int, *others: Tensor | None) -> Features:

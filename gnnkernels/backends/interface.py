@@ -4,12 +4,15 @@ Back ends check nothing. Features arrive contiguous, as `[rows, ...]`; weights a
 order and the accumulator's dtype. A weight with `H` columns scales `H` equal slices ("heads") of a feature row.
 """
 
-from typing import Literal, NamedTuple, Protocol, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, get_args
 
 import torch
 from torch import Tensor
 
 from gnnkernels.backends.csr import Csr
+
+if TYPE_CHECKING:
+    from gnnkernels.backends.attention import Attention, Gradients, Upstream
 
 # What `reduce_rows` makes of row r, over its entries with column c and weight w:
 Mode = Literal[
@@ -45,6 +48,8 @@ class Winners(NamedTuple):
 class Backend(Protocol):
     """The primitives. Each returns a fresh tensor whose bits do not depend on how the work was scheduled."""
 
+    LACKS: frozenset[str]  # names of ops that it has no kernel for
+
     def declines(self, device: torch.device, dtype: torch.dtype) -> str | None:
         """Why this back end cannot take such features, or None if it can."""
 
@@ -65,6 +70,12 @@ class Backend(Protocol):
 
     def map_edges(self, source: Tensor, target: Tensor, x_src: Tensor, x_dst: Tensor, op: EdgeOp) -> Tensor:
         """`op(x_src[source], x_dst[target])`."""
+
+    def attend(self, csr: Csr, a: "Attention") -> tuple[Tensor, Tensor]:
+        """Fused attention over rows that are targets: the result and `Upstream.log_total`."""
+
+    def attend_backward(self, csr: Csr, a: "Attention", upstream: "Upstream", by_source: bool) -> "Gradients":
+        """One of its backward passes, over rows that are sources or targets."""
 
 
 class Preparer(Protocol):

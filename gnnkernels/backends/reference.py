@@ -6,11 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnkernels.backends.attention import Attention, Gradients, Upstream, allocate_gradients, dropout_mask
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import COMBINER, EdgeOp, Mode, Winners, accumulator, identity, row_width
 from gnnkernels.backends.once import refuse_capture
 
 BLOCK_ELEMENTS = 1 << 20  # edges are taken a block at a time, so that no [edges, features] tensor is made
+
+LACKS: frozenset[str] = frozenset()
 
 _TORCH_NAME = {"sum": "sum", "mul": "prod", "max": "amax", "min": "amin"}
 _MERGE: dict[str, Any] = {"sum": torch.add, "mul": torch.mul, "max": torch.maximum, "min": torch.minimum}
@@ -81,6 +84,67 @@ def map_edges(source: Tensor, target: Tensor, x_src: Tensor, x_dst: Tensor, op: 
     for block in edge_blocks(len(source), row_width(x_src)):
         getattr(torch, op)(x_src[source[block]], x_dst[target[block]], out=out[block])
     return out
+
+
+def attend(csr: Csr, a: Attention) -> tuple[Tensor, Tensor]:
+    wide, width = accumulator(a.value.dtype), row_width(a.value)
+    scores = a.value.new_empty((csr.num_edges, a.value.shape[1]), dtype=wide)
+    for row, col, edge in _blocks(csr, width):
+        scores[edge] = _attention_terms(a, col, row, edge)[0]
+    peak = reduce_rows(csr.of_edge_numbers(), "max", scores).clamp_(min=torch.finfo(wide).min)
+    total = reduce_rows(csr.of_edge_numbers(), "exps", scores, center=peak).clamp_(min=1)
+    out = scores.new_zeros((csr.num_rows, *a.value.shape[1:]))
+    for row, col, edge in _blocks(csr, width):
+        score, message, mask, _ = _attention_terms(a, col, row, edge)
+        out.index_add_(0, row, ((score - peak[row]).exp() / total[row] * mask)[..., None] * message)
+    return out, peak + total.log()
+
+
+def attend_backward(csr: Csr, a: Attention, upstream: Upstream, by_source: bool) -> Gradients:
+    gradients = Gradients(
+        *(
+            None if each is None else each.zero_()
+            for each in allocate_gradients(a, csr.num_rows, csr.num_edges, by_source)
+        )
+    )
+    for row, col, edge in _blocks(csr, row_width(a.value)):
+        j, i = (row, col) if by_source else (col, row)
+        score, message, mask, inner = _attention_terms(a, j, i, edge)
+        weight = (score - upstream.log_total[i]).exp()
+        d_message = (weight * mask)[..., None] * upstream.grad[i]
+        d_score = (d_message * message).sum(2) - weight * upstream.delta[i]
+        if a.kind == "gat":
+            of_row, second = d_message, (d_edge := _leaky(inner, d_score, a.factor))
+        elif a.kind == "gatv2":
+            d_edge = _leaky(inner, d_score[..., None] * a.att, a.factor)
+            of_row = d_edge + d_message if by_source else d_edge
+            second = d_score[..., None] * _leaky(inner, inner, a.factor)
+        else:
+            second = a.factor * d_score[..., None] * a.target[i]
+            of_row, d_edge = d_message if by_source else a.factor * d_score[..., None] * inner, second + d_message
+        gradients.row.index_add_(0, row, of_row)
+        if gradients.second is not None:
+            gradients.second.index_add_(0, row, second)
+        if gradients.per_edge is not None:
+            gradients.per_edge[edge] = d_edge
+    return gradients
+
+
+def _attention_terms(a: Attention, j: Tensor, i: Tensor, edge: Tensor) -> tuple[Tensor, Tensor, Any, Tensor]:
+    """The score, the message, the dropout mask, and what the score is a function of."""
+    wide = accumulator(a.value.dtype)
+    message, extra = a.value[j].to(wide), 0 if a.extra is None else a.extra[edge]
+    inner = (message if a.source is None else a.source[j].to(wide)) + extra
+    mask = 1 if a.seed is None else dropout_mask(a, edge, a.value.shape[1])
+    if a.kind == "dot":
+        return a.factor * (inner * a.target[i]).sum(2), message + extra, mask, inner
+    inner = inner + a.target[i]
+    score = _leaky(inner, inner, a.factor)
+    return score if a.att is None else (score * a.att).sum(2), message, mask, inner
+
+
+def _leaky(gate: Tensor, x: Tensor, slope: float) -> Tensor:
+    return x.where(gate > 0, x * slope)
 
 
 def sort_edges(row: Tensor, col: Tensor | None, num_rows: int) -> Csr:

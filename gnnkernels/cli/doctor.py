@@ -2,6 +2,7 @@
 
 import platform
 from importlib import metadata
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -55,9 +56,10 @@ def _fault(name: str, device: torch.device) -> str | None:
 def _results(name: str, device: torch.device) -> dict[str, Tensor]:
     """Each primitive once, on a graph with empty rows and a hub."""
     generator = torch.Generator().manual_seed(0)
-    edge_index = torch.randint(45, (2, 3000), generator=generator)
+    edge_index = torch.randint(45, (2, 3000), generator=generator, device="cpu")
     edge_index[1, :2500] = 7
-    x, weight, upstream = (torch.randn(shape, generator=generator).to(device) for shape in [(50, 16), 3000, (50, 16)])
+    shapes = (50, 16), (3000,), (50, 16)
+    x, weight, upstream = (torch.randn(shape, generator=generator, device="cpu").to(device) for shape in shapes)
     with gk.backend(name):
         graph = gk.Graph(edge_index.to(device), 50)
         total = gk.spmm(graph, x.requires_grad_(), weight.requires_grad_())
@@ -68,6 +70,7 @@ def _results(name: str, device: torch.device) -> dict[str, Tensor]:
             "its gradient for edge_weight": grad_weight,
             "spmm max": gk.spmm(graph, x, weight, "max"),
             "sddmm sub": gk.sddmm(graph, x, upstream, "sub"),
+            "gat_attention": cast(Tensor, gk.gat_attention(graph, x.view(50, 2, 8), x[:, :2], upstream[:, :2])),
         }
 
 

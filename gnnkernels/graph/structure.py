@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gnnkernels.backends import preparer
-from gnnkernels.backends.csr import Csr
+from gnnkernels.backends.csr import Csr, arange
 from gnnkernels.backends.once import once
 
 INT32_EDGES = 2**31 - 2**16  # leaves kernels room to step past the last edge in 32 bits
@@ -46,7 +46,7 @@ def of_edges(source: Tensor, target: Tensor, num_src: int, num_dst: int) -> Stru
 
 def of_index(index: Tensor, size: int, by_target: Callable[[], Csr] | None = None) -> Structure:
     device = index.device
-    by_source = once(device, lambda: Csr(_arange(index, 0, len(index) + 1), index))
+    by_source = once(device, lambda: Csr(arange(index, 0, len(index) + 1), index))
     by_target = by_target or (lambda: preparer(index).sort_edges(index, None, size))
     return Structure(lambda: by_source().ptr[:-1], once(device, lambda: index), once(device, by_target), by_source)
 
@@ -54,10 +54,10 @@ def of_index(index: Tensor, size: int, by_target: Callable[[], Csr] | None = Non
 def of_ptr(ptr: Tensor, size: int) -> Structure:
     """Positions before `ptr[0]` or from `ptr[-1]` on are sources with no edge."""
     first, last = int(ptr[0]), int(ptr[-1])
-    source = once(ptr.device, lambda: _arange(ptr, first, last))
+    source = once(ptr.device, lambda: arange(ptr, first, last))
     target = once(ptr.device, lambda: torch.repeat_interleave(ptr.diff(), output_size=last - first))
     by_target = once(ptr.device, lambda: Csr(ptr - first if first else ptr, source()))
-    by_source = once(ptr.device, lambda: Csr(_arange(ptr, -first, size + 1 - first).clamp_(0, last - first), target()))
+    by_source = once(ptr.device, lambda: Csr(arange(ptr, -first, size + 1 - first).clamp_(0, last - first), target()))
     return Structure(source, target, by_target, by_source, first_source=first)
 
 
@@ -72,11 +72,13 @@ def derive(graph: Structure, view: str, num_src: int, num_dst: int, device: torc
                 graph, device, lambda dtype: graph.by_target().ptr.diff().to(dtype).reciprocal_()[graph.target()]
             )
         case "targets":  # from each edge to its target
-            return of_index(graph.target(), num_dst, lambda: _of_edge_numbers(graph.by_target()))
+            return of_index(graph.target(), num_dst, lambda: graph.by_target().of_edge_numbers())
         case "sources":
-            return of_index(graph.source(), num_src, lambda: _of_edge_numbers(graph.by_source()))
+            return of_index(graph.source(), num_src, lambda: graph.by_source().of_edge_numbers())
         case "looped":  # the edges, then one more self-loop on each node
-            return _with_loops(graph.source(), graph.target(), num_dst)
+            return _with_loops(graph.source(), graph.target(), num_src, num_dst)
+        case "one_loop":  # the same without the original loops; compilers cannot know its number of edges
+            return _with_one_loop_each(graph.source(), graph.target(), num_src, num_dst)
         case "gcn":
             return _gcn(graph, num_dst, float(fill))
     raise ValueError(f"unknown view {view!r}")
@@ -95,12 +97,10 @@ def _gcn(graph: Structure, num_nodes: int, fill: float) -> Structure:
     """D^-1/2 A D^-1/2. Unless `fill` is 0, each node gets exactly one self-loop, of weight `fill` if it had none."""
     source, target = graph.source(), graph.target()
     loop_weight = source.new_full((num_nodes if fill else 0,), fill, dtype=torch.float32)
+    if fill not in (0, 1):
+        loop_weight[source[source == target]] = 1
     if fill:
-        is_loop = source == target
-        if is_loop.any():
-            loop_weight[source[is_loop]] = 1
-            source, target = source[~is_loop], target[~is_loop]
-        graph = _with_loops(source, target, num_nodes)
+        graph = _with_one_loop_each(source, target, num_nodes, num_nodes)
 
     def weight(dtype: torch.dtype) -> Tensor:
         degree = graph.by_target().ptr.diff().to(dtype)
@@ -114,9 +114,16 @@ def _gcn(graph: Structure, num_nodes: int, fill: float) -> Structure:
     return _weighted(graph, source.device, weight)
 
 
-def _with_loops(source: Tensor, target: Tensor, num_nodes: int) -> Structure:
-    loops = torch.arange(num_nodes, dtype=index_dtype(len(source) + num_nodes), device=source.device)
-    return of_edges(torch.cat([source, loops]), torch.cat([target, loops]), num_nodes, num_nodes)
+def _with_one_loop_each(source: Tensor, target: Tensor, num_src: int, num_dst: int) -> Structure:
+    if (is_loop := source == target).any():
+        source, target = source[~is_loop], target[~is_loop]
+    return _with_loops(source, target, num_src, num_dst)
+
+
+def _with_loops(source: Tensor, target: Tensor, num_src: int, num_dst: int) -> Structure:
+    num_loops = min(num_src, num_dst)
+    loops = torch.arange(num_loops, dtype=index_dtype(len(source) + num_loops), device=source.device)
+    return of_edges(torch.cat([source, loops]), torch.cat([target, loops]), num_src, num_dst)
 
 
 def _weighted(graph: Structure, device: torch.device, weight: Callable[[torch.dtype], Tensor]) -> Structure:
@@ -129,11 +136,3 @@ def _weighted(graph: Structure, device: torch.device, weight: Callable[[torch.dt
         return Csr(csr.ptr, csr.col), weight(dtype).index_select(0, csr.edge)
 
     return graph._replace(weight=weight, sorted_weight=once(device, sorted_weight))
-
-
-def _of_edge_numbers(csr: Csr) -> Csr:
-    return Csr(csr.ptr, _arange(csr.col, 0, csr.num_edges) if csr.edge is None else csr.edge)
-
-
-def _arange(like: Tensor, start: int, end: int) -> Tensor:
-    return torch.arange(start, end, dtype=like.dtype, device=like.device)

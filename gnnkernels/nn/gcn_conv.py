@@ -5,10 +5,10 @@ from gnnkernels.backends.interface import accumulator
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.tracing import is_concrete
+from gnnkernels.nn.linear import Linear
 from gnnkernels.ops.arguments import check_choice, check_features, edge_weights, link_graph
 from gnnkernels.ops.gcn import gcn_aggregate, gcn_weights
 from gnnkernels.ops.linear import aggregate
-from gnnkernels.ops.spmm import spmm
 
 
 class GCNConv(nn.Module):
@@ -50,17 +50,15 @@ class GCNConv(nn.Module):
             raise ValueError(
                 "GCNConv adds self-loops only while normalising; set normalize=True or add_self_loops=False"
             )
-        if min(in_channels, out_channels) < 1:
-            raise ValueError(f"in_channels and out_channels must be 1 or more, got {in_channels} and {out_channels}")
         self.in_channels, self.out_channels = in_channels, out_channels
         self.improved, self.cached, self.normalize, self.flow = improved, cached, normalize, flow
         self.add_self_loops = normalize if add_self_loops is None else add_self_loops
-        self.lin = nn.Linear(in_channels, out_channels, bias=False)
+        self.lin = Linear(in_channels, out_channels, bias=False, glorot=True)
         self.register_parameter("bias", nn.Parameter(torch.empty(out_channels)) if bias else None)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        nn.init.xavier_uniform_(self.lin.weight)
+        self.lin.reset_parameters()
         if self.bias is not None:
             nn.init.zeros_(self.bias)
         self._first_call: tuple[Graph, Tensor | None] | None = None
@@ -68,11 +66,11 @@ class GCNConv(nn.Module):
     def forward(self, x: Tensor, edge_index: Graph | Tensor, edge_weight: Tensor | None = None) -> Tensor:
         if not isinstance(x, Tensor):
             raise TypeError(f"x must be one tensor, as GCNConv has no bipartite form; got {type(x).__name__}")
-        if x.dim() < 2 or x.shape[-1] != self.in_channels:
-            raise ValueError(f"x must have shape [..., nodes, {self.in_channels}], got {list(x.shape)}")
-        if x.layout is not torch.strided:
-            out = self._aggregate(spmm(x, self.lin.weight.t()), edge_index, edge_weight)
-        elif self.in_channels < self.out_channels:  # the two commute, so aggregate the narrower side
+        if x.dim() < 2:
+            raise ValueError(f"x must have shape [..., nodes, channels], got {list(x.shape)}")
+        if (
+            x.layout is torch.strided and x.shape[-1] < self.out_channels
+        ):  # the two commute, so aggregate the narrower side
             out = self.lin(self._aggregate(x, edge_index, edge_weight))
         else:
             out = self._aggregate(self.lin(x), edge_index, edge_weight)

@@ -95,3 +95,25 @@ def link_index(index: Any, src: Tensor, dim_size: int | None) -> Link:
         link = link_raw("index", index, index.shape[0], size, backends.choice.name)
     check_device(src, "src", link.indices, "index")
     return link
+
+
+def link_groups(index: Any, rows: Tensor, dim: int, dim_size: int | None) -> Link:
+    """The link for an index that names a group for each of `rows`, which lay along `dim`."""
+    link = link_index(index, rows, dim_size)
+    if rows.shape[0] != link.num_src:
+        raise ValueError(f"index has length {link.num_src} but src has size {rows.shape[0]} in dimension {dim}")
+    if dim_size is not None and dim_size != link.num_dst:
+        raise ValueError(f"{dim_size} groups were asked for, but the Index was prepared for {link.num_dst}")
+    return link
+
+
+def link_ptr(ptr: Any, src: Tensor) -> Link:
+    check_indices(ptr, "ptr", 1)
+    check_device(src, "src", ptr, "ptr")
+    return link_raw("ptr", ptr, src.shape[0], ptr.shape[0] - 1, backends.choice.name)
+
+
+def to_front(src: Tensor, dim: int) -> Tensor:
+    if not -src.dim() <= dim < src.dim():
+        raise IndexError(f"dim is {dim}, outside the range [{-src.dim()}, {src.dim()}) for src")
+    return src.movedim(dim, 0) if dim else src

@@ -40,6 +40,8 @@ class Primitive:
     - `save(needs, output, *tensors, *options)`: the tensors that the next two get;
     - `backward(link, needs, grad, *saved, *options)`: gradients of the leading tensors, made from primitives;
     - `jvp(link, tangents, *saved, *options)`.
+
+    Of several results, only the first is differentiable, and the caller keeps `torch.func` away from the op.
     """
 
     compute: Any
@@ -47,16 +49,19 @@ class Primitive:
     save: Any
     backward: Any
     jvp: Any
+    features_at = 0  # the argument whose device and dtype choose the back end
 
-    def __init__(self, name: str, arguments: str) -> None:
-        library.define(f"{name}({LINK_SCHEMA}, {arguments}) -> Tensor", tags=torch.Tag.pt2_compliant_tag)
+    def __init__(self, name: str, arguments: str, results: int = 1) -> None:
+        self.name, returns = name, "Tensor" if results == 1 else f"({', '.join(['Tensor'] * results)})"
+        library.define(f"{name}({LINK_SCHEMA}, {arguments}) -> {returns}", tags=torch.Tag.pt2_compliant_tag)
         self.op = getattr(torch.ops.gnnkernels, name).default
         self.num_tensors, self.num_arguments = arguments.count("Tensor"), arguments.count(",") + 1
         library.impl(name, lambda *args: self._run(Link(*args[:_LINK]), args[_LINK:]), "CompositeExplicitAutograd")
         torch.library.register_fake(
             self.op, lambda *args: self.allocate(Link(*args[:_LINK]), *args[_LINK:]), lib=library
         )
-        torch.library.register_vmap(self.op, self._vmap, lib=library)
+        if results == 1:
+            torch.library.register_vmap(self.op, self._vmap, lib=library)
         if hasattr(self, "backward"):
             torch.library.register_autograd(self.op, self._backward, setup_context=self._setup, lib=library)
         backward = {"backward": staticmethod(self._backward)}
@@ -69,7 +74,7 @@ class Primitive:
         }
         self._transformable: Any = type(name, (torch.autograd.Function,), transformable | backward)
 
-    def __call__(self, link: Link, *args: Any) -> Tensor:
+    def __call__(self, link: Link, *args: Any) -> Any:
         tensors = [arg for arg in args[: self.num_tensors] if arg is not None]
         if is_concrete(link.indices, *tensors) and not profiler._is_profiler_enabled:
             for tensor in tensors:
@@ -81,12 +86,14 @@ class Primitive:
         return self.op(*link, *args)
 
     def _run(self, link: Link, args: Sequence[Any]) -> Tensor:
-        first = args[0]
+        first = args[self.features_at]
         for tensor in args[: self.num_tensors]:
             if tensor is not None and not tensor.is_contiguous():
                 args = [memory.contiguous(arg) if isinstance(arg, Tensor) else arg for arg in args]
                 break
-        return self.compute(link.structure(), backends.select(link.backend, first.device, first.dtype), *args)
+        return self.compute(
+            link.structure(), backends.select(link.backend, first.device, first.dtype, self.name), *args
+        )
 
     def _forward(self, ctx: Any, *inputs: Any) -> Tensor:
         output = self._run(Link(*inputs[:_LINK]), inputs[_LINK:])
@@ -94,12 +101,14 @@ class Primitive:
         ctx.prepared = owner_of(inputs[0])  # spares backward a rebuild if the graph is dropped meanwhile
         return output
 
-    def _setup(self, ctx: Any, inputs: Sequence[Any], output: Tensor, needs: Sequence[bool] = ()) -> Tensors:
+    def _setup(self, ctx: Any, inputs: Sequence[Any], output: Any, needs: Sequence[bool] = ()) -> Tensors:
         first_option = _LINK + self.num_tensors
         needs = needs or ctx.needs_input_grad[_LINK:first_option]
         saved = inputs[0], *self.save(needs, output, *inputs[_LINK:])
         ctx.link, ctx.options = inputs[1:_LINK], inputs[first_option:]
         ctx.save_for_backward(*saved)
+        if isinstance(output, tuple):
+            ctx.mark_non_differentiable(*output[1:])
         ctx.set_materialize_grads(False)
         return saved
 
@@ -107,7 +116,7 @@ class Primitive:
         if hasattr(self, "save"):
             ctx.save_for_forward(*self._setup(ctx, inputs, output, needs=[True] * self.num_tensors))
 
-    def _backward(self, ctx: Any, grad: Tensor | None) -> Tensors:
+    def _backward(self, ctx: Any, grad: Tensor | None, *_: Any) -> Tensors:
         grads = ()
         if grad is not None:
             indices, *saved = ctx.saved_tensors

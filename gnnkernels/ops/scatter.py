@@ -3,11 +3,19 @@
 import torch
 from torch import Tensor
 
-from gnnkernels import backends
 from gnnkernels.graph import Index
-from gnnkernels.graph.link import Link, link_raw
-from gnnkernels.graph.validate import check_indices
-from gnnkernels.ops.arguments import FLOATS, NUMBERS, REALS, check_choice, check_device, check_features, link_index
+from gnnkernels.graph.link import Link
+from gnnkernels.ops.arguments import (
+    FLOATS,
+    NUMBERS,
+    REALS,
+    check_choice,
+    check_features,
+    link_groups,
+    link_index,
+    link_ptr,
+    to_front,
+)
 from gnnkernels.ops.linear import aggregate, spread
 from gnnkernels.ops.statistics import statistic
 
@@ -37,22 +45,15 @@ def scatter(
         correction: "var" and "std" divide by the count less this, or by 1 if that is more.
     """
     _check_reduction(src, reduce, correction)
-    rows = _to_front(src, dim)
-    link = link_index(index, src, dim_size)
-    if rows.shape[0] != link.num_src:
-        raise ValueError(f"index has length {link.num_src} but src has size {rows.shape[0]} in dimension {dim}")
-    if dim_size is not None and dim_size != link.num_dst:
-        raise ValueError(f"dim_size is {dim_size} but the Index was prepared for {link.num_dst} groups")
-    out = _reduce(link, rows, reduce, correction)
+    rows = to_front(src, dim)
+    out = _reduce(link_groups(index, rows, dim, dim_size), rows, reduce, correction)
     return out.movedim(0, dim) if dim else out
 
 
 def segment(src: Tensor, ptr: Tensor, reduce: str = "sum", *, correction: int = 0) -> Tensor:
     """Reduce `src[ptr[i]:ptr[i + 1]]` for each i, as `scatter` would. Rows outside every segment are ignored."""
     _check_reduction(src, reduce, correction)
-    check_indices(ptr, "ptr", 1)
-    check_device(src, "src", ptr, "ptr")
-    return _reduce(link_raw("ptr", ptr, src.shape[0], ptr.shape[0] - 1, backends.choice.name), src, reduce, correction)
+    return _reduce(link_ptr(ptr, src), src, reduce, correction)
 
 
 def gather(src: Tensor, index: Index | Tensor, dim: int = 0) -> Tensor:
@@ -60,7 +61,7 @@ def gather(src: Tensor, index: Index | Tensor, dim: int = 0) -> Tensor:
     check_features(src, "src", REALS)
     if src.dtype is torch.bool:
         return gather(src.to(torch.uint8), index, dim).bool()
-    rows = _to_front(src, dim)
+    rows = to_front(src, dim)
     link = link_index(index, src, rows.shape[0])
     if rows.shape[0] != link.num_dst:
         if rows.shape[0] < link.num_dst:
@@ -75,12 +76,6 @@ def _check_reduction(src: Tensor, reduce: str, correction: int) -> None:
     check_features(src, "src", FLOATS if reduce in _FLOAT_ONLY else NUMBERS)
     if not isinstance(correction, int) or correction < 0 or (correction and reduce not in ("var", "std")):
         raise ValueError(f"correction must be an int of 0 or more, and is only for var and std; got {correction!r}")
-
-
-def _to_front(src: Tensor, dim: int) -> Tensor:
-    if not -src.dim() <= dim < src.dim():
-        raise IndexError(f"dim is {dim}, outside the range [{-src.dim()}, {src.dim()}) for src")
-    return src.movedim(dim, 0) if dim else src
 
 
 def _reduce(link: Link, src: Tensor, reduce: str, correction: int) -> Tensor:

@@ -61,7 +61,7 @@ def test_tiles_cover_each_head_exactly(monkeypatch, register_bytes, accumulators
     monkeypatch.setattr(host, "ACCUMULATORS", accumulators)
     for head_width in [*range(1, 300), 602, 1433]:
         tiling = tiles.Tiling(dtype, 2 * head_width, 2)
-        lanes, registers, *_ = tiling.dtype
+        lanes, registers = tiling.dtype.lanes, tiling.dtype.registers
         lines = tiling._table[1:].tolist()
         covered = [(column, head) for start, span, head in lines for column in range(start, start + span)]
         assert covered == [(column, column // head_width) for column in range(2 * head_width)]

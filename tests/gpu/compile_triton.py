@@ -42,7 +42,17 @@ def main(architecture, folder):
                 gk.spmm(edge_index, x, weight, reduce).sum().backward()
             gk.sddmm(edge_index, x, x, "mul")
 
+        case = "attention"
+        for dtype, shape in [(torch.float32, (4, 16)), (torch.bfloat16, (8, 8))]:
+            rows, scores = torch.ones(9, *shape, dtype=dtype, requires_grad=True), torch.ones(9, shape[0])
+            on_edges = torch.ones(900, *shape, dtype=dtype) if dtype is torch.bfloat16 else None
+            gk.gat_attention(edge_index, rows, scores, scores, dropout=0.5).sum().backward()
+            gk.gatv2_attention(edge_index, rows, rows, rows[0], on_edges).sum().backward()
+            gk.dot_attention(edge_index, rows, rows, rows, on_edges, dropout=0.5).sum().backward()
+
         case = "other"
+        rows = torch.ones(9, 1, 7, dtype=torch.float64, requires_grad=True)
+        gk.gat_attention(edge_index, rows, rows[..., 0], rows[..., 0], torch.ones(900, 1)).sum().backward()
         x, weight = torch.ones(9, 3, 5, requires_grad=True), torch.ones(900, 3, requires_grad=True)
         (gradient,) = torch.autograd.grad(gk.spmm(edge_index, x, weight, "min").square().sum(), x, create_graph=True)
         gradient.sum().backward()

@@ -42,7 +42,7 @@ def test_cuda(architecture):
     names = subprocess.check_output(["c++filt", *kernels], text=True).splitlines()
     full_width = r"<(float, 4|double, 2|__nv_bfloat16, 8|__half, 8)\b"
     main = {name: code for name, code in zip(names, kernels.values(), strict=True) if re.search(full_width, name)}
-    assert len(main) == 4 * (7 + 2)  # for each dtype, seven modes and the two edge kernels
+    assert len(main) == 4 * (7 + 2 + 2)  # for each dtype, seven modes, the two edge kernels and GAT's two
     for name, code in main.items():
         assert_lean(name.replace("Mode)9", "share"), code)
 
@@ -52,6 +52,7 @@ def test_triton(architecture, tmp_path):
     command = [sys.executable, "-m", "tests.gpu.compile_triton", str(architecture), tmp_path]
     subprocess.run(command, cwd=host.ROOT, env=environment, check=True)
     main = [file for file in tmp_path.glob("main.*") if "merge" not in file.name]
-    assert len(main) >= 20
+    main += tmp_path.glob("attention.attend*")
+    assert len(main) >= 36
     for file in main:
         assert_lean(file.name, *disassemble(file, architecture).values())

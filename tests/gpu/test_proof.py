@@ -15,6 +15,7 @@ def op_tests(selection, folder=host.ROOT, **environment):
         "tests/ops/test_spmm.py",
         "tests/ops/test_sddmm.py",
         "tests/ops/test_scatter.py",
+        "tests/ops/test_attention.py",
         "tests/gpu/test_device.py",
     ]
     command = [sys.executable, "-m", "pytest", "-qsx", "-p", "no:cacheprovider", *files, "-k", selection]

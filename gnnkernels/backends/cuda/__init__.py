@@ -7,14 +7,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gnnkernels.backends.attention import Gradients, Upstream
 from gnnkernels.backends.csr import Csr, Hubs
-from gnnkernels.backends.gpu import EdgesJob, Features, GpuBackend, RowsJob
+from gnnkernels.backends.gpu import AttentionJob, EdgesJob, Features, GpuBackend, RowsJob
 from gnnkernels.backends.interface import EdgeOp
 
 MAX_EDGES = 2**32 - 1  # kernels read the low word of an index
 
 
 class Cuda(GpuBackend):
+    LACKS = frozenset({"gatv2_attention", "dot_attention", "gatv2_attention_backward", "dot_attention_backward"})
+
     def declines(self, device: torch.device, dtype: torch.dtype) -> str | None:
         try:
             if device.type != extension().device_type:
@@ -50,6 +53,14 @@ class Cuda(GpuBackend):
             *_addresses(job.x_src, job.x_dst, job.out), queue_of(job.out.device),
         )  # fmt: skip
 
+    def launch_attend(self, job: AttentionJob, out: Tensor, peak: Tensor, total: Tensor) -> None:
+        extension().gat(_gat(job), *_addresses(out, peak, total), queue_of(out.device))
+
+    def launch_attend_backward(
+        self, job: AttentionJob, upstream: Upstream, by_source: bool, gradients: Gradients
+    ) -> None:
+        extension().gat_backward(_gat(job), *_addresses(*upstream, *gradients), queue_of(upstream.grad.device))
+
 
 BACKEND = Cuda()
 
@@ -84,6 +95,19 @@ def _rows(csr: Csr, hubs: Hubs, needs_edge: bool) -> tuple[int, ...]:
         hubs.piece_begin,
     )
     return _itemsize(csr.col), *_addresses(*arrays), csr.num_rows, hubs.num_hubs, hubs.num_pieces, hubs.piece_size
+
+
+def _gat(job: AttentionJob) -> tuple[Any, ...]:
+    a = job.a
+    tensors = _addresses(a.value, a.source, a.target, a.extra, a.seed)
+    return (
+        _features(a.value, job.features),
+        _rows(job.csr, job.hubs, True),
+        *tensors,
+        a.factor,
+        a.drop_below,
+        a.kept_scale,
+    )
 
 
 def _itemsize(per_edge: Tensor) -> int:

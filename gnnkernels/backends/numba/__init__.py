@@ -3,11 +3,14 @@
 import torch
 
 from gnnkernels.backends.numba import host
+from gnnkernels.backends.numba.attention import attend, attend_backward
 from gnnkernels.backends.numba.edges import dot_edges, map_edges
 from gnnkernels.backends.numba.rows import reduce_rows
 from gnnkernels.backends.numba.sort import equal, sort_edges
 
-__all__ = ["declines", "dot_edges", "equal", "map_edges", "reduce_rows", "sort_edges"]
+__all__ = ["attend", "attend_backward", "declines", "dot_edges", "equal", "map_edges", "reduce_rows", "sort_edges"]
+
+LACKS: frozenset[str] = frozenset()
 
 
 def declines(device: torch.device, dtype: torch.dtype) -> str | None:

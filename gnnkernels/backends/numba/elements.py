@@ -4,7 +4,6 @@ A "paired" vector holds its even columns, then its odd ones. A pair of bfloat16 
 a shift and a mask to widen, where the natural order takes a shuffle as well.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -12,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, register_model
 
-from gnnkernels.backends.numba.vector import I32, I64, constant, lanes_of
+from gnnkernels.backends.numba.vector import I32, I64, constant, lanes_of, pick
 
 
 class Half(types.Type):
@@ -52,9 +51,9 @@ def widen(b: ir.IRBuilder, stored: ir.Value, element: types.Type, paired: bool) 
     if paired and element == BFLOAT16:
         words = b.bitcast(stored, ir.VectorType(I32, lanes // 2))
         evens, odds = b.shl(words, constant(words.type, 16)), b.and_(words, constant(words.type, _HIGH_HALF))
-        return b.bitcast(_pick(b, range(lanes), evens, odds), floats)
+        return b.bitcast(pick(b, range(lanes), evens, odds), floats)
     if paired:
-        stored = _pick(b, column_of_lane(lanes, paired), stored)
+        stored = pick(b, column_of_lane(lanes, paired), stored)
     if element == BFLOAT16:
         bits = lanes_of(I32, stored)
         return b.bitcast(b.shl(b.zext(stored, bits), constant(bits, 16)), floats)
@@ -71,10 +70,10 @@ def narrow(b: ir.IRBuilder, wide: ir.Value, element: types.Type, paired: bool) -
         bits = _round_to_high_half(b, wide)
         if not paired:
             return b.trunc(b.lshr(bits, constant(bits.type, 16)), stored)
-        evens, odds = _pick(b, range(lanes // 2), bits), _pick(b, range(lanes // 2, lanes), bits)
+        evens, odds = pick(b, range(lanes // 2), bits), pick(b, range(lanes // 2, lanes), bits)
         return b.bitcast(b.or_(b.lshr(evens, constant(evens.type, 16)), odds), stored)
     if paired:
-        wide = _pick(b, map(column_of_lane(lanes, paired).index, range(lanes)), wide)
+        wide = pick(b, map(column_of_lane(lanes, paired).index, range(lanes)), wide)
     if element == FLOAT16:
         return b.bitcast(b.fptrunc(wide, lanes_of(ir.HalfType(), wide)), stored)
     if isinstance(element, types.Integer) and element.bitwidth < 64:
@@ -94,8 +93,3 @@ def _round_to_high_half(b: ir.IRBuilder, wide: ir.Value) -> ir.Value:
     nearest_even = b.add(b.add(bits, constant(bits.type, 0x7FFF)), odd)
     is_nan = b.sext(b.fcmp_unordered("uno", wide, wide), bits.type)  # rounding could carry out of a NaN
     return b.and_(b.or_(nearest_even, is_nan), constant(bits.type, _HIGH_HALF))
-
-
-def _pick(b: ir.IRBuilder, lanes: Iterable[int], first: ir.Value, second: ir.Value | None = None) -> ir.Value:
-    picks = list(lanes)
-    return b.shuffle_vector(first, second or first, ir.Constant(ir.VectorType(I32, len(picks)), picks))

@@ -1,13 +1,14 @@
 """Compiles kernels on first use and runs them on torch's threads.
 
 A kernel is a serial function `(task, num_tasks, *args) -> int` that does one share of the work. Threads claim tasks
-from a counter until none is left, so a slow core takes fewer. Tensors arrive as pointers, and an argument that is None
-is compiled out.
+from a counter until none is left, so a slow core takes fewer. Tensors arrive as pointers, floats as their
+bits, and an argument that is None is compiled out.
 """
 
 import array
 import functools
 import hashlib
+import struct
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,11 @@ from torch import Tensor
 from gnnkernels.backends.cpu_threads import Worker, run_on_threads
 from gnnkernels.backends.numba import host
 from gnnkernels.backends.numba.elements import ELEMENTS
-from gnnkernels.backends.numba.tiles import Tile
 from gnnkernels.backends.numba.vector import I64
 
 Pointer = Any  # the first element of a tensor, or None
 
-MAX_ARGUMENTS = 24
+MAX_ARGUMENTS = 28
 TASKS_PER_THREAD = 8
 # Work is counted in feature elements.
 PARALLEL_FROM = 1 << 16  # about what a core sums in the time it takes to wake another
@@ -77,7 +77,10 @@ class Kernel:
         """The result holds addresses only, so the caller keeps the tensors alive."""
         words, kinds = [0, 0, 0, num_tasks], list[Any]([constants])
         for arg in args:
-            if arg is None or type(arg) is int:
+            if type(arg) is float:
+                words.append(struct.unpack("q", struct.pack("d", arg))[0])
+                kinds.append(int)
+            elif arg is None or type(arg) is int:
                 words.append(arg or 0)
                 kinds.append(type(arg))
             else:
@@ -96,7 +99,7 @@ class Kernel:
 def _numba_type(kind: Any) -> types.Type:
     if isinstance(kind, torch.dtype):
         return types.CPointer(ELEMENTS[kind])
-    return Tile(*kind) if isinstance(kind, tuple) else types.int64 if kind is int else types.none
+    return kind if isinstance(kind, types.Type) else types.int64 if kind is int else types.none
 
 
 def _compile(function: Any, signature: Any, constants: tuple[Any, ...] = ()) -> Any:
@@ -114,6 +117,11 @@ def _compile(function: Any, signature: Any, constants: tuple[Any, ...] = ()) -> 
 def _source_digest() -> str:
     sources = sorted(Path(__file__).parent.glob("*.py"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+@intrinsic
+def as_float(_: Any, bits: types.Integer) -> Any:
+    return types.float64(bits), lambda _, b, __, args: b.bitcast(args[0], ir.DoubleType())
 
 
 @intrinsic

@@ -12,7 +12,7 @@ from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.interface import COMBINER, Mode, Winners, accumulator, identity, row_width
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
 from gnnkernels.backends.numba.panels import packed, panels_for
-from gnnkernels.backends.numba.schedule import PIECE_SIZE, ROW_COST, first_row_from, lookahead_for, should_stream
+from gnnkernels.backends.numba.schedule import PIECE_SIZE, ROW_COST, lookahead_for, rows_of_task, should_stream
 from gnnkernels.backends.numba.tiles import (
     count,
     full,
@@ -133,12 +133,7 @@ def _reduce(mode: Mode, wide: torch.dtype, per_feature: bool, streaming: bool) -
         width: int, heads: int, tiles: Any, lookahead: int | None,
     ) -> int:  # fmt: skip
         is_piece = task < num_pieces
-        if is_piece:
-            first, last = piece_row[task], piece_row[task] + 1
-        else:
-            work, share, num_shares = ptr[num_rows] + ROW_COST * num_rows, task - num_pieces, num_tasks - num_pieces
-            first = first_row_from(work * share // num_shares, ptr, num_rows, ROW_COST)
-            last = first_row_from(work * (share + 1) // num_shares, ptr, num_rows, ROW_COST)
+        first, last = rows_of_task(task, num_tasks, ptr, num_rows, piece_row, num_pieces)
         last_entry = ptr[num_rows] - 1
         for row in range(first, last):
             begin, end, here = ptr[row], ptr[row + 1], row * width

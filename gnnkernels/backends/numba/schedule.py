@@ -1,5 +1,7 @@
 """The tuning rules: how rows are shared among tasks, and when to prefetch and stream."""
 
+from typing import Any
+
 import torch
 from numba import njit
 from torch import Tensor
@@ -39,3 +41,13 @@ def first_row_from(work: int, ptr: Pointer, num_rows: int, row_cost: int) -> int
         else:
             high = middle
     return low
+
+
+@njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+def rows_of_task(task: int, num_tasks: int, ptr: Pointer, num_rows: int, piece_row: Pointer, num_pieces: int) -> Any:
+    """The first tasks get the row of one piece each. The rest get runs of rows with about equal work."""
+    if task < num_pieces:
+        return piece_row[task] + 0, piece_row[task] + 1
+    work, share, num_shares = ptr[num_rows] + ROW_COST * num_rows, task - num_pieces, num_tasks - num_pieces
+    first = first_row_from(work * share // num_shares, ptr, num_rows, ROW_COST)
+    return first, first_row_from(work * (share + 1) // num_shares, ptr, num_rows, ROW_COST)

@@ -32,9 +32,16 @@ class Tile(types.Type):
         self.paired = paired  # see `elements`
         super().__init__(f"tile({lanes}, {registers}, {ragged}, {alone}, {paired})")
 
+    def columns(self, b: ir.IRBuilder, tile: ir.Value) -> list[ir.Value]:
+        """The first column of each register."""
+        offsets = [I64(register * self.lanes) for register in range(self.registers)]
+        if self.ragged:
+            offsets[-1] = b.sub(_field(b, tile, 1), I64(self.lanes))
+        return offsets if self.alone else [b.add(_field(b, tile, 0), offset) for offset in offsets]
+
 
 @register_model(Tile)
-class _TileModel(models.PrimitiveModel):
+class TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, tile: Tile) -> None:
         super().__init__(manager, tile, I64.as_pointer())
 
@@ -60,7 +67,7 @@ class Tiling:
         self._address = self._table[1].data_ptr()
         self.columns = registers * lanes
         self.is_ragged = head_width != per_head * registers * lanes
-        self.dtype = (lanes, registers, self.is_ragged, len(lines) == 1, paired)
+        self.dtype = Tile(lanes, registers, self.is_ragged, len(lines) == 1, paired)
 
     def data_ptr(self) -> int:
         return self._address
@@ -75,17 +82,9 @@ def _field(b: ir.IRBuilder, tile: ir.Value, position: int) -> ir.Value:
     return value
 
 
-def _columns(b: ir.IRBuilder, kind: Tile, tile: ir.Value) -> list[ir.Value]:
-    """The first column of each register."""
-    offsets = [I64(register * kind.lanes) for register in range(kind.registers)]
-    if kind.ragged:
-        offsets[-1] = b.sub(_field(b, tile, 1), I64(kind.lanes))
-    return offsets if kind.alone else [b.add(_field(b, tile, 0), offset) for offset in offsets]
-
-
 def _addresses(b: ir.IRBuilder, kind: Tile, pointer: ir.Value, offset: ir.Value, tile: ir.Value) -> list[ir.Value]:
     row, register = b.gep(pointer, [offset]), ir.VectorType(pointer.type.pointee, kind.lanes)
-    return [b.bitcast(b.gep(row, [column]), register.as_pointer()) for column in _columns(b, kind, tile)]
+    return [b.bitcast(b.gep(row, [column]), register.as_pointer()) for column in kind.columns(b, tile)]
 
 
 @intrinsic

@@ -7,7 +7,7 @@ behave as in IEEE 754 and nothing is reordered.
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -42,6 +42,11 @@ def lanes_of(element: ir.Type, like: ir.Value) -> ir.VectorType:
 def broadcast(b: ir.IRBuilder, scalar: ir.Value, lanes: int) -> ir.Value:
     first = b.insert_element(ir.Constant(ir.VectorType(scalar.type, lanes), ir.Undefined), scalar, I32(0))
     return b.shuffle_vector(first, first, constant(ir.VectorType(I32, lanes), 0))
+
+
+def pick(b: ir.IRBuilder, lanes: Iterable[int], first: ir.Value, second: ir.Value | None = None) -> ir.Value:
+    picks = list(lanes)
+    return b.shuffle_vector(first, second or first, ir.Constant(ir.VectorType(I32, len(picks)), picks))
 
 
 def _call(b: ir.IRBuilder, name: str, *args: ir.Value) -> ir.Value:
@@ -133,6 +138,12 @@ def minimum(b: ir.IRBuilder, best: ir.Value, x: ir.Value) -> ir.Value:
 def where_tied(b: ir.IRBuilder, x: ir.Value, y: ir.Value, value: ir.Value) -> ir.Value:
     """`value` where `x == y` or either is NaN, else 0."""
     return b.select(b.fcmp_unordered("==", x, y), value, constant(x.type, 0))
+
+
+@lanewise
+def leaky(b: ir.IRBuilder, gate: ir.Value, x: ir.Value, slope: ir.Value) -> ir.Value:
+    """`x` where `gate > 0`, else `x * slope`: LeakyReLU if `x` is `gate`, and its derivative if it is a gradient."""
+    return b.select(b.fcmp_ordered(">", gate, constant(x.type, 0)), x, b.fmul(x, slope))
 
 
 @lanewise

@@ -7,8 +7,10 @@ import torch
 import triton
 import triton.language as tl
 
-from gnnkernels.backends.gpu import EdgesJob, GpuBackend, RowsJob
+from gnnkernels.backends.attention import Gradients, Upstream
+from gnnkernels.backends.gpu import AttentionJob, EdgesJob, GpuBackend, RowsJob
 from gnnkernels.backends.interface import COMBINER, EdgeOp, accumulator, identity
+from gnnkernels.backends.triton.attention import attend_backward_kernel, attend_kernel
 from gnnkernels.backends.triton.edges import dot_edges_kernel, map_edges_kernel
 from gnnkernels.backends.triton.rows import merge_pieces_kernel, reduce_rows_kernel
 
@@ -58,7 +60,7 @@ class Triton(GpuBackend):
         _launch(
             dot_edges_kernel, job.out, job.out.numel(), width // heads, vector,
             job.source, job.target, job.edge, job.x_src, job.x_dst, *job.winners, heads,
-            HAS_HEADS=heads > 1, slabs=False,
+            HAS_HEADS=heads > 1, wide_rows="loop",
         )  # fmt: skip
 
     def launch_map(self, job: EdgesJob, op: EdgeOp) -> None:
@@ -68,8 +70,26 @@ class Triton(GpuBackend):
             job.source, job.target, job.x_src, job.x_dst, OP=op, WIDE=_WIDE[accumulator(job.out.dtype)],
         )  # fmt: skip
 
+    def launch_attend(self, job: AttentionJob, out: torch.Tensor, peak: torch.Tensor, total: torch.Tensor) -> None:
+        _launch_attention(attend_kernel, job, out, peak, total, BATCH=BATCH // 2, LOWEST=torch.finfo(out.dtype).min)
+
+    def launch_attend_backward(
+        self, job: AttentionJob, upstream: Upstream, by_source: bool, gradients: Gradients
+    ) -> None:
+        _launch_attention(attend_backward_kernel, job, *gradients, *upstream, BY_SOURCE=by_source)
+
 
 BACKEND = Triton()
+
+
+def _launch_attention(kernel: Any, job: AttentionJob, out: torch.Tensor, *own: Any, **constants: Any) -> None:
+    (width, heads, vector), csr, hubs, a = job
+    _launch(
+        kernel, out, out.shape[0] * heads, width // heads, vector,
+        *own, *a[1:7], csr.ptr, csr.col, csr.edge, hubs.piece_row, hubs.piece_begin,
+        csr.num_rows, hubs.num_pieces, hubs.piece_size, heads, a.drop_below,
+        KIND=a.kind, FACTOR=a.factor, **constants, wide_rows="whole",
+    )  # fmt: skip
 
 
 def _launch(
@@ -79,19 +99,21 @@ def _launch(
     width: int,
     vector: int,
     *args: Any,
-    slabs: bool = True,
+    wide_rows: str = "slabs",
     **constants: Any,
 ) -> None:
-    """Give each item a group of up to 32 lanes, and each lane `vector` columns. Wider rows take several `slabs`.
+    """Give each item a group of up to 32 lanes, and each lane `vector` columns.
 
+    Wider rows take several "slabs" of programs, or the kernel has a "loop" over them or holds them "whole".
     The width goes in as a count of vectors, which tells Triton that rows are aligned.
     """
     packs = width // vector
     lanes = min(32, triton.next_power_of_2(packs))
+    columns = vector * (triton.next_power_of_2(packs) if wide_rows == "whole" else lanes)
     items_each = 32 * WARPS // lanes
-    programs = -(-items // items_each) * (-(-packs // lanes) if slabs else 1)
+    programs = -(-items // items_each) * (-(-packs // lanes) if wide_rows == "slabs" else 1)
     with torch.cuda.device(out.device) if out.is_cuda else contextlib.nullcontext():
         kernel[(programs,)](
             out, items, packs, *args,
-            VECTOR=vector, ITEMS=items_each, COLUMNS=lanes * vector, **constants, **_OPTIONS,
+            VECTOR=vector, ITEMS=items_each, COLUMNS=columns, **constants, **_OPTIONS,
         )  # fmt: skip
