@@ -1,13 +1,15 @@
 """The CPU benchmarks. Run `pytest bench`; select with `-k`, as in `-k "sddmm and pubmed"`."""
 
 import functools
+import os
+import sys
 import time
 from functools import partial
 
 import pytest
 import torch
 
-from bench import graphs, workloads
+from bench import attention, graphs, workloads
 from bench.ratios import Row
 
 LAPS = 3  # contenders take turns, so that a noisy moment does not fall on one alone
@@ -15,6 +17,8 @@ SPARSE_MM = ("sparse.mm", "sparse.mm with reduce")
 AUTOGRAD = (*SPARSE_MM, "embedding_bag", "gather and scatter")
 FORWARD = (*SPARSE_MM, "embedding_bag", "gk", "gk shuffled", "gk raw", "gk bfloat16")
 TRAINING = (*AUTOGRAD, "embedding_bag twice", "gk", "gk shuffled")
+LARGE = graphs.NAMES[1:]  # a million edges or more
+DENSE = LARGE[:3]  # and an average degree of 10 or more
 EVERY_CASE = [(graph, width) for graph in graphs.NAMES for width in graphs.WIDTHS]
 
 # The calls of each workload, its contenders, and its cases.
@@ -27,6 +31,18 @@ WORKLOADS = {
     "sddmm": (workloads.sddmm, ("sampled_addmm", "gather, multiply, sum", "gk"), EVERY_CASE),
     **{f"scatter_{r}": (partial(workloads.scatter, reduce=r), ("torch", "gk"), EVERY_CASE) for r in ("sum", "max")},
     "gcn": (workloads.gcn_layer, ("PyG", "PyG with CSR, cached", "gk"), [(graph, 64) for graph in graphs.FILES]),
+    **{
+        f"gat_{heads}": (
+            partial(attention.layer_step, heads=heads),
+            ("PyG", "PyG compiled", "gk"),
+            [(graph, 64) for graph in (*LARGE, "cora")],
+        )
+        for heads in (4, 8)
+    },
+    **{
+        name: (partial(attention.layer_step, heads=4, name=name), ("PyG", "gk"), [(graph, 64) for graph in LARGE[:2]])
+        for name in ("GATv2Conv", "TransformerConv")
+    },
 }
 
 
@@ -34,6 +50,7 @@ def exceeds_cache(graph, width):
     return graphs.load(graph).num_nodes * width * 4 > 32 << 20
 
 
+GAT, PYG = ("gat_4", "gat_8"), ("PyG", "PyG compiled")
 TRAIN = ("train_sum", "train_mean", "train_max")
 ROWS = [
     Row("`spmm` sum, against the faster form of `torch.sparse.mm`", ("forward",), SPARSE_MM, 3.5),
@@ -60,6 +77,12 @@ ROWS = [
     Row("the same, against `embedding_bag`", ("small",), ("embedding_bag",)),
     Row("`GCNConv`, 64 to 64, forward and backward, against PyG", ("gcn",), ("PyG",)),
     Row("the same, against PyG with CSR and `cached=True`", ("gcn",), ("PyG with CSR, cached",)),
+    Row("`GATConv`, against the faster of eager and compiled PyG", GAT, PYG, 15, only=lambda graph, _: graph in LARGE),
+    Row("the same, on Cora", GAT, PYG, 4, only=lambda graph, _: graph == "cora"),
+    Row("the same, against DGL, average degree 10 or more", ("dgl_4", "dgl_8"), ("DGL",), 10),
+    Row("the same graphs, peak memory, against PyG", ("memory_4", "memory_8"), PYG, 8),
+    Row("`GATv2Conv`, against PyG", ("GATv2Conv",), PYG),
+    Row("`TransformerConv`, against PyG", ("TransformerConv",), PYG),
 ]
 
 
@@ -99,5 +122,20 @@ def test_speed(benchmark, times, workload, graph, width, contender, lap):
     if contender not in calls:
         pytest.skip("no such route at this size or for this reduction")
     benchmark.group = f"{workload} {graph} {width}"
-    benchmark.pedantic(calls[contender], rounds=max(1, int(0.05 / seconds[contender])))
+    benchmark.pedantic(
+        calls[contender], rounds=max(1, int((0.5 if workload == "small" else 0.05) / seconds[contender]))
+    )
     times.setdefault((workload, graph, width), {}).setdefault(contender, []).extend(benchmark.stats["data"])
+    if workload in GAT and graph in DENSE and lap == LAPS - 1 and sys.platform == "linux":
+        peaks = times.setdefault((workload.replace("gat", "memory"), graph, width), {})
+        peaks[contender] = [attention.peak_bytes(calls[contender])]
+
+
+@pytest.mark.parametrize("heads", [4, 8])
+@pytest.mark.parametrize("graph", DENSE)
+def test_gat_against_dgl(benchmark, times, graph, heads):
+    if not (python := os.environ.get("GNNKERNELS_DGL_PYTHON")):
+        pytest.skip("set GNNKERNELS_DGL_PYTHON to the Python of an environment with DGL")
+    theirs = attention.dgl_seconds(python, graphs.load(graph), 64, heads)
+    benchmark.pedantic(attention.layer_step(graphs.load(graph), 64, heads)["gk"], rounds=5, warmup_rounds=2)
+    times[f"dgl_{heads}", graph, 64] = {"DGL": theirs, "gk": benchmark.stats["data"]}

@@ -1,6 +1,10 @@
-"""Data and the training loop for the node classification examples."""
+"""Arguments, data and the training loop for the node classification examples."""
 
-from typing import NamedTuple
+import argparse
+import statistics
+import sys
+import warnings
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +27,36 @@ class NodeTask(NamedTuple):
     @property
     def num_classes(self) -> int:
         return int(self.y.max()) + 1
+
+
+def parse_arguments(description: str, epochs: int, hidden: int) -> tuple[NodeTask, argparse.Namespace]:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("file", nargs="?", help="any graph file; one without labels gets generated features and labels")
+    parser.add_argument("--seeds", type=int, default=1, help="how many runs to average")
+    parser.add_argument("--epochs", type=int, default=epochs)
+    parser.add_argument("--hidden", type=int, default=hidden)
+    args = parser.parse_args()
+    if min(args.seeds, args.epochs, args.hidden) < 1:
+        parser.error("--seeds, --epochs and --hidden must be 1 or more")
+    warnings.filterwarnings("ignore", "Sparse")
+    try:
+        task = load_task(args.file)
+    except (OSError, ValueError) as error:
+        sys.exit(f"error: {error}")
+    print(f"{len(task.y):,} nodes, {task.graph.num_edges:,} edges, {task.num_classes} classes")
+    return task, args
+
+
+def train_with_each_seed(model_class: Any, task: NodeTask, args: argparse.Namespace) -> Any:
+    """Prints the mean test accuracy, and returns the last model."""
+    accuracies = []
+    for seed in range(args.seeds):
+        torch.manual_seed(seed)
+        model = model_class(task, args.hidden)
+        accuracies.append(100 * train(model, model.optimiser(), task, args.epochs, f"seed {seed}"))
+    spread = f" ± {statistics.stdev(accuracies):.2f} over {args.seeds} seeds" if args.seeds > 1 else ""
+    print(f"test accuracy: {statistics.mean(accuracies):.2f}%{spread}")
+    return model
 
 
 def load_task(path: str | None) -> NodeTask:

@@ -4,15 +4,12 @@ python examples/train_gcn.py                       # a generated graph
 python examples/train_gcn.py cora.npz --seeds 10   # a file with x, y and train, val and test masks
 """
 
-import argparse
 import statistics
-import sys
 import time
-import warnings
 from collections.abc import Callable
 
 import torch
-from node_task import NodeTask, dropout, load_task, train
+from node_task import NodeTask, dropout, parse_arguments, train_with_each_seed
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -27,6 +24,10 @@ class GCN(nn.Module):
     def forward(self, x: Tensor, graph: gk.Graph) -> Tensor:
         h = self.first(dropout(x, 0.5, self.training), graph).relu()
         return self.second(dropout(h, 0.5, self.training), graph)
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        groups = [{"params": self.first.parameters(), "weight_decay": 5e-4}, {"params": self.second.parameters()}]
+        return torch.optim.Adam(groups, lr=0.01)
 
 
 def in_plain_pytorch(model: GCN, task: NodeTask) -> Callable[[], Tensor]:
@@ -62,32 +63,6 @@ def compare_speed(model: GCN, task: NodeTask) -> None:
     print(f"forward and backward: gnnkernels {ours:.1f} ms, plain PyTorch {plain:.1f} ms ({plain / ours:.1f}x)")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("file", nargs="?", help="any graph file; one without labels gets generated features and labels")
-    parser.add_argument("--seeds", type=int, default=1, help="how many runs to average")
-    parser.add_argument("--epochs", type=int, default=200)
-    parser.add_argument("--hidden", type=int, default=16)
-    args = parser.parse_args()
-    if min(args.seeds, args.epochs, args.hidden) < 1:
-        parser.error("--seeds, --epochs and --hidden must be 1 or more")
-    warnings.filterwarnings("ignore", "Sparse")
-    try:
-        task = load_task(args.file)
-    except (OSError, ValueError) as error:
-        sys.exit(f"error: {error}")
-    print(f"{len(task.y):,} nodes, {task.graph.num_edges:,} edges, {task.num_classes} classes")
-
-    accuracies = []
-    for seed in range(args.seeds):
-        torch.manual_seed(seed)
-        model = GCN(task, args.hidden)
-        groups = [{"params": model.first.parameters(), "weight_decay": 5e-4}, {"params": model.second.parameters()}]
-        accuracies.append(100 * train(model, torch.optim.Adam(groups, lr=0.01), task, args.epochs, f"seed {seed}"))
-    spread = f" ± {statistics.stdev(accuracies):.2f} over {args.seeds} seeds" if args.seeds > 1 else ""
-    print(f"test accuracy: {statistics.mean(accuracies):.2f}%{spread}")
-    compare_speed(model, task)
-
-
 if __name__ == "__main__":
-    main()
+    task, args = parse_arguments(__doc__, epochs=200, hidden=16)
+    compare_speed(train_with_each_seed(GCN, task, args), task)

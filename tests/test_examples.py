@@ -26,6 +26,10 @@ def test_gcn_learns_cora(data_dir):
     assert accuracy("train_gcn.py", data_dir / "cora/cora.npz") > 80
 
 
+def test_gat_learns_cora(data_dir):
+    assert accuracy("train_gat.py", data_dir / "cora/cora.npz", "--epochs", "150") > 79
+
+
 def test_a_missing_file_gets_one_line(tmp_path):
     done = run("train_gcn.py", tmp_path / "missing.csv")
     assert done.returncode == 1

@@ -30,7 +30,7 @@ FAMILIES = ["power-law", "clustered", "low-degree"]
 EDGES = {"time-1m": 10**6, "time-10m": 10**7, "time-100m": 10**8, "bandwidth": 2 * 10**8}
 STAGES = ["build", "test-cuda", "test-triton", "test-reference", "sanitize", *EDGES]
 OP_TESTS = ["tests/ops", "tests/nn", "tests/gpu/test_device.py", "tests/test_doctor.py"]
-SANITIZED = "by_hand or hub or boundaries or slabs or 64_bit"
+SANITIZED = "by_hand or hub or boundaries or slabs or 64_bit or dropout_is_the_same"
 
 
 def command_for(stage: str, args: argparse.Namespace) -> list[str]:
@@ -67,7 +67,7 @@ def command_for(stage: str, args: argparse.Namespace) -> list[str]:
         "--error-exitcode",
         "9",
         "--kernel-name",
-        "regex=_(rows|edges|pieces)_kernel",
+        "regex=(rows|edges|pieces|gat|attend|backward)_kernel",
     ]
     return ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", *([] if args.rehearse else prefix), *pytest]
 
@@ -82,7 +82,7 @@ def run_command(stage: str, args: argparse.Namespace) -> str:
 
 
 def records_for(stage: str, args: argparse.Namespace) -> Iterator[timing.Record]:
-    num_edges, widths = (100, [16]) if args.rehearse else (EDGES[stage], WIDTHS)
+    num_edges, widths = (100, [workloads.LAYER_WIDTH]) if args.rehearse else (EDGES[stage], WIDTHS)
     if stage == "bandwidth":
         return timing.against_copying(args.device, num_edges, widths, args.filter)
     return timing.measure(args.device, num_edges, widths, args.filter, FAMILIES, list(workloads.WORKLOADS))

@@ -62,6 +62,7 @@ def measure(
         cases = [
             case for case in itertools.product(names, widths) if re.search(pattern, f"{case[0]} {family} {case[1]}")
         ]
+        cases = [case for case in cases if not case[0].startswith("gat") or case[1] == workloads.LAYER_WIDTH]
         if not cases:
             continue
         most_nodes = memory_of(device) // (FEATURE_COPIES * max(widths) * 4)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 import gnnkernels as gk
+from bench.attention import layer_step
 from bench.gpu import cusparse
 from bench.graphs import Edges
 from bench.ratios import Row
@@ -84,12 +85,20 @@ def scatter_max_training(edges: Edges, width: int) -> SetUps:
     }
 
 
+def gat_layer(edges: Edges, width: int, heads: int) -> SetUps:
+    calls = layer_step(edges, width, heads)
+    return {name: lambda name=name: calls[name] for name in ("PyG", "PyG compiled")} | ours(lambda: calls["gk"])
+
+
+LAYER_WIDTH = 64  # the only width at which layers are timed
 WORKLOADS: dict[str, Callable[[Edges, int], SetUps]] = {
     "forward": spmm,
     "train_sum": functools.partial(spmm_training, reduce="sum"),
     "train_max": functools.partial(spmm_training, reduce="max"),
     "scatter_sum": scatter_sum,
     "scatter_max": scatter_max_training,
+    "gat_4": functools.partial(gat_layer, heads=4),
+    "gat_8": functools.partial(gat_layer, heads=8),
 }
 
 
@@ -110,5 +119,7 @@ def rows(backend: str) -> list[Row]:
         Row("`scatter` sum given an `Index`, against `scatter_add_`", ("scatter_sum",), ("torch",), 2, us),
         Row("the same, with a new raw index each call", ("scatter_sum",), ("torch",), None, f"{us} new index"),
         Row("`scatter` max, forward and backward, against `scatter_reduce_`", ("scatter_max",), ("torch",), 4, us),
+        Row("`GATConv`, forward and backward, against PyG", ("gat_4", "gat_8"), ("PyG",), 6, us),
+        Row("`GATConv`, against compiled PyG", ("gat_4", "gat_8"), ("PyG compiled",), 3, us),
         Row("`spmm` on uniform edges, against a copy of as many bytes", ("bandwidth",), ("copy",), 0.8, us),
     ]

@@ -78,7 +78,9 @@ def derive(graph: Structure, view: str, num_src: int, num_dst: int, device: torc
         case "looped":  # the edges, then one more self-loop on each node
             return _with_loops(graph.source(), graph.target(), num_src, num_dst)
         case "one_loop":  # the same without the original loops; compilers cannot know its number of edges
-            return _with_one_loop_each(graph.source(), graph.target(), num_src, num_dst)
+            # Nobody sees this order of edges. Sorted, it lets per-edge gradients be read back in sequence.
+            rows = _with_one_loop_each(graph.source(), graph.target(), num_src, num_dst).by_target()
+            return of_edges(rows.col, rows.row_of_entry(), num_src, num_dst)
         case "gcn":
             return _gcn(graph, num_dst, float(fill))
     raise ValueError(f"unknown view {view!r}")

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
+from gnnkernels.ops import dense
 from gnnkernels.ops.arguments import check_choice, check_device, check_features, link_graph
 from gnnkernels.ops.attention import attend
 from gnnkernels.ops.scatter import scatter
@@ -79,7 +80,7 @@ class AttentionConv(nn.Module):
         out = result if edges is None else result[0]
         out = out.flatten(1) if self.concat else out.mean(1)
         for term in terms:
-            out = out if term is None else out + term
+            out = out if term is None else dense.add(out, term)
         return out if edges is None else (out, (edges, result[1]))
 
     def __repr__(self) -> str:

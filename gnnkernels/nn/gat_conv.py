@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from gnnkernels.graph import Graph
 from gnnkernels.nn.attention_conv import AttentionConv, Channels, Features, Output
 from gnnkernels.nn.linear import Linear
+from gnnkernels.ops.dense import with_head_scores
 
 
 class GATConv(AttentionConv):
@@ -61,13 +62,15 @@ class GATConv(AttentionConv):
         x_src, x_dst = self._pair(x)
         h_src = (self.lin or self.lin_src)(x_src)
         if x_dst is x_src and self.lin:
-            score_src, score_dst = (h_src @ self._by_columns(self.att_src, self.att_dst)).split(self.heads, 1)
-        elif x_dst is not None:
-            score_src = h_src @ self._by_columns(self.att_src)
-            score_dst = (self.lin or self.lin_dst)(x_dst) @ self._by_columns(self.att_dst)
+            h_src, scores = with_head_scores(h_src, torch.cat([self.att_src, self.att_dst]))
+            score_src, score_dst = scores.split(self.heads, 1)
         else:
-            num_dst = size[1] if size else edge_index.num_dst if isinstance(edge_index, Graph) else x_src.shape[0]
-            score_src, score_dst = h_src @ self._by_columns(self.att_src), h_src.new_zeros(num_dst, self.heads)
+            h_src, score_src = with_head_scores(h_src, self.att_src)
+            if x_dst is None:
+                num_dst = size[1] if size else edge_index.num_dst if isinstance(edge_index, Graph) else x_src.shape[0]
+                score_dst = h_src.new_zeros(num_dst, self.heads)
+            else:
+                _, score_dst = with_head_scores((self.lin or self.lin_dst)(x_dst), self.att_dst)
         if size and tuple(size) != (x_src.shape[0], score_dst.shape[0]):
             raise ValueError(f"size is {size} but x has {x_src.shape[0]} sources and {score_dst.shape[0]} targets")
 
@@ -82,11 +85,6 @@ class GATConv(AttentionConv):
         edge_score = None
         if edge_attr is not None:  # the two matrices are multiplied first, so that no edge gets a row of features
             self.lin_edge.expect(edge_attr)
-            edge_score = edge_attr @ (self.lin_edge.weight.t() @ self._by_columns(self.att_edge))
+            edge_score = edge_attr @ (self._by_head(self.lin_edge.weight.t()) * self.att_edge).sum(2)
         operands = link, "gat", self._by_head(h_src), score_src, score_dst, edge_score, None, self.negative_slope
         return self._attend(operands, edges, self.res(x_dst) if self.res and x_dst is not None else None, self.bias)
-
-    def _by_columns(self, *atts: Any) -> Tensor:
-        """The matrix that takes a row of all heads to each head's score, for each of `atts`."""
-        diagonal = torch.eye(self.heads, dtype=atts[0].dtype, device=atts[0].device)
-        return (torch.cat(atts).permute(1, 2, 0)[..., None] * diagonal[:, None, None]).flatten(2).flatten(0, 1)

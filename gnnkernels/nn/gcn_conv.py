@@ -6,6 +6,7 @@ from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.tracing import is_concrete
 from gnnkernels.nn.linear import Linear
+from gnnkernels.ops import dense
 from gnnkernels.ops.arguments import check_choice, check_features, edge_weights, link_graph
 from gnnkernels.ops.gcn import gcn_aggregate, gcn_weights
 from gnnkernels.ops.linear import aggregate
@@ -74,7 +75,7 @@ class GCNConv(nn.Module):
             out = self.lin(self._aggregate(x, edge_index, edge_weight))
         else:
             out = self._aggregate(self.lin(x), edge_index, edge_weight)
-        return out if self.bias is None else out + self.bias
+        return out if self.bias is None else dense.add(out, self.bias)
 
     def _aggregate(self, x: Tensor, graph: Graph | Tensor, edge_weight: Tensor | None) -> Tensor:
         check_features(x, "x")

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torch.nn.parameter import UninitializedParameter
 
+from gnnkernels.ops import dense
 from gnnkernels.ops.spmm import spmm
 
 
@@ -43,7 +43,7 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         self.expect(x)
         if x.layout is torch.strided:
-            return functional.linear(x, self.weight, self.bias)
+            return dense.linear(x, self.weight, self.bias)
         out = spmm(x, self.weight.t())
         return out if self.bias is None else out + self.bias
 

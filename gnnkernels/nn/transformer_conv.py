@@ -6,6 +6,7 @@ from torch import Tensor
 from gnnkernels.graph import Graph
 from gnnkernels.nn.attention_conv import AttentionConv, Channels, Features, Output
 from gnnkernels.nn.linear import Linear
+from gnnkernels.ops import dense
 from gnnkernels.ops.attention import attend
 
 
@@ -70,5 +71,5 @@ class TransformerConv(AttentionConv):
                 gate = self.lin_beta(torch.cat([out, skip, out - skip], 1)).sigmoid()
                 out = gate * skip + (1 - gate) * out
             else:
-                out = out + skip
+                out = dense.add(out, skip)
         return out if edges is None else (out, (edges, attend(*operands, dropout=0, return_weights=True)[1]))

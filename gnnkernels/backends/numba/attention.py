@@ -24,7 +24,7 @@ from gnnkernels.backends.numba.schedule import PIECE_SIZE, ROW_COST, rows_of_tas
 from gnnkernels.backends.numba.tiles import full, load, prefetch, store
 from gnnkernels.backends.numba.vector import exp, leaky, maximum, multiply_add
 
-LOOKAHEAD = 8  # entries; an edge takes about three times as long as in SpMM
+LOOKAHEAD = 10  # entries; an edge takes about three times as long as in SpMM
 # The running maximum is raised only when a score passes it by this much. That is rare, so the branch is predicted and
 # an edge takes one `exp` rather than two. Weights of up to e^16 lose no precision.
 SLACK = 16
@@ -94,17 +94,14 @@ def _attend(kind: Kind, heads: int, width: int, group: int, lowest: float) -> Ca
                     coming = col[min(entry + LOOKAHEAD, last_entry)] * heads + head
                     prefetch(value, coming * width, row_tile)
                     there, at = col[entry] * heads + head, entry if edge is None else edge[entry]
-                    message = load(value, there * width, row_tile)
                     if kind == "gatv2":
-                        of_source = message
+                        of_source = load(value, there * width, row_tile)
                     else:
                         prefetch(source, coming * score_width, score_tile)
                         of_source = load(source, there * score_width, score_tile)
                     if extra is not None:
                         of_edge = load(extra, (at * heads + head) * score_width, score_tile)
                         of_source = of_source + of_edge
-                        if kind == "dot":
-                            message = message + of_edge
                     score = _score(kind, of_source, of_target, att, head * width, factor, row_tile)
 
                     if entry == begin:
@@ -117,6 +114,9 @@ def _attend(kind: Kind, heads: int, width: int, group: int, lowest: float) -> Ca
                     total = total + weight
                     if seed is not None:
                         weight = after_dropout(weight, at, head, seed, drop_below)
+                    message = load(value, there * width, row_tile)  # late, to leave `result` in registers
+                    if kind == "dot" and extra is not None:
+                        message = message + of_edge
                     result = multiply_add(per_column(weight, row_tile), message, result)
                 total, here = maximum(total, 1), slot * heads + head  # below 1 only if no score was finite
                 store(out, here * width, row_tile, result * per_column(kept_scale / total, row_tile), False)
@@ -170,19 +170,19 @@ def _attend_backward(kind: Kind, heads: int, width: int, group: int, by_source: 
                     at = entry if edge is None else edge[entry]
                     on_edge = (at * heads + head) * score_width
 
-                    message, upstream = load(value, j * width, row_tile), load(grad, i * width, row_tile)
-                    of_source = message if kind == "gatv2" else load(source, j * score_width, score_tile)
+                    of_source = load(value if kind == "gatv2" else source, j * score_width, score_tile)
                     of_target = load(target, i * score_width, score_tile)
                     if extra is not None:
                         of_edge = load(extra, on_edge, score_tile)
                         of_source = of_source + of_edge
-                        if kind == "dot":
-                            message = message + of_edge
                     score = _score(kind, of_source, of_target, att, head * width, factor, row_tile)
                     weight = exp(score - load(log_total, i, head_tile))
                     kept = weight
                     if seed is not None:
                         kept = after_dropout(weight * kept_scale, at, head, seed, drop_below)
+                    message, upstream = load(value, j * width, row_tile), load(grad, i * width, row_tile)
+                    if kind == "dot" and extra is not None:
+                        message = message + of_edge
                     d_score = kept * sum_heads(upstream * message, row_tile) - weight * load(delta, i, head_tile)
 
                     if by_source:

@@ -158,32 +158,30 @@ def with_nans_of(b: ir.IRBuilder, x: ir.Value, other: ir.Value) -> ir.Value:
 
 @lanewise
 def exp(b: ir.IRBuilder, x: ir.Value) -> ir.Value:
-    """For float32, 2^n times a polynomial in the remainder: within two units in the last place."""
+    """For float32, 2^n times a polynomial in the remainder: within two units in the last place, and 0 below 1e-38.
+
+    An attention kernel waits for it on every edge, so the chain of dependent steps is kept short.
+    """
     if x.type.element != ir.FloatType():
         return _call(b, "exp", x)
 
     def number(value: float) -> ir.Constant:
         return constant(x.type, value)
 
-    # Past these bounds the result is 0 or infinity anyway. A NaN fails both tests and passes through.
-    x = b.select(b.fcmp_ordered("<", x, number(-105)), number(-105), x)
-    x = b.select(b.fcmp_ordered(">", x, number(89)), number(89), x)
-    rounder = number(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+    rounder = number(1.5 * 2**23 + 127)  # adding it leaves the nearest integer, as a biased exponent, in the low bits
     shifted = _call(b, "fmuladd", x, number(1 / math.log(2)), rounder)
     n = b.fsub(shifted, rounder)
     log2_high = 355 / 512  # short enough for its product with n to be exact
-    remainder = _call(b, "fmuladd", n, number(-log2_high), x)
-    remainder = _call(b, "fmuladd", n, number(log2_high - math.log(2)), remainder)
-    result = number(1 / math.factorial(7))
-    for power in reversed(range(7)):
-        result = _call(b, "fmuladd", result, remainder, number(1 / math.factorial(power)))
-    # 2^n is applied in two halves, since it may not be a normal float32 itself.
-    bits = lanes_of(I32, x)
-    exponent = b.sub(b.bitcast(shifted, bits), b.bitcast(rounder, bits))
-    half = b.ashr(exponent, constant(bits, 1))
-    for part in (half, b.sub(exponent, half)):
-        result = b.fmul(result, b.bitcast(b.shl(b.add(part, constant(bits, 127)), constant(bits, 23)), x.type))
-    return result
+    power = _call(b, "fmuladd", n, number(log2_high - math.log(2)), _call(b, "fmuladd", n, number(-log2_high), x))
+    terms = [number(1 / math.factorial(degree)) for degree in range(8)]
+    while len(terms) > 1:  # Estrin's scheme
+        terms = [_call(b, "fmuladd", high, power, low) for low, high in zip(terms[::2], terms[1::2], strict=True)]
+        power = b.fmul(power, power)
+    bits = b.bitcast(shifted, lanes_of(I32, x))
+    result = b.fmul(terms[0], b.bitcast(b.shl(bits, constant(bits.type, 23)), x.type))
+    # Beyond these, 2^n is not a normal float32. A NaN fails both tests and passes through.
+    result = b.select(b.fcmp_ordered(">", x, number(88.3)), number(math.inf), result)
+    return b.select(b.fcmp_ordered("<", x, number(-87.5)), number(0), result)
 
 
 @intrinsic
