@@ -93,9 +93,15 @@ def sum_heads(_: Any, row: Vector, tile: Heads) -> Any:
 
 @intrinsic
 def any_above(_: Any, x: Vector, limit: Vector) -> Any:
+    """Expected to be false, so that LLVM spills registers on the other path."""
+
     def generate(context: Any, b: ir.IRBuilder, signature: Any, args: Sequence[ir.Value]) -> ir.Value:
         above = b.bitcast(b.fcmp_ordered(">", *(b.extract_value(each, 0) for each in args)), ir.IntType(x.lanes))
-        return b.icmp_unsigned("!=", above, above.type(0))
+        found = b.icmp_unsigned("!=", above, above.type(0))
+        expect = cgutils.get_or_insert_function(
+            b.module, ir.FunctionType(found.type, [found.type] * 2), "llvm.expect.i1"
+        )
+        return b.call(expect, [found, found.type(0)])
 
     return types.boolean(x, limit), generate
 
