@@ -52,7 +52,12 @@ def dgl_seconds(python: str, edges: Edges, width: int, heads: int) -> list[float
         environment = os.environ | {"DGLBACKEND": "pytorch", "OMP_NUM_THREADS": str(torch.get_num_threads())}
         subprocess.run([python, Path(__file__).with_name("dgl_gat.py"), folder], env=environment, check=True)
         with np.load(f"{folder}/out.npz") as result:
-            check("DGL", torch.from_numpy(result["gradient"]), torch.autograd.grad(ours(x, edge_index), x, upstream)[0])
+            check(
+                "DGL",
+                torch.from_numpy(result["gradient"]),
+                torch.autograd.grad(ours(x, edge_index), x, upstream)[0],
+                has_kinks=True,
+            )
             return result["seconds"].tolist()
 
 

@@ -80,7 +80,8 @@ ROWS = [
     Row("`GATConv`, against the faster of eager and compiled PyG", GAT, PYG, 15, only=lambda graph, _: graph in LARGE),
     Row("the same, on Cora", GAT, PYG, 4, only=lambda graph, _: graph == "cora"),
     Row("the same, against DGL, average degree 10 or more", ("dgl_4", "dgl_8"), ("DGL",), 10),
-    Row("the same graphs, peak memory, against PyG", ("memory_4", "memory_8"), PYG, 8),
+    Row("the same graphs, peak memory, against PyG", ("memory_4", "memory_8"), ("PyG",), 8),
+    Row("the same, against compiled PyG", ("memory_4", "memory_8"), ("PyG compiled",)),
     Row("`GATv2Conv`, against PyG", ("GATv2Conv",), PYG),
     Row("`TransformerConv`, against PyG", ("TransformerConv",), PYG),
 ]
@@ -100,7 +101,7 @@ def prepared(workload, graph, width):
             if attempt == 0 and expected is None:
                 expected = result
             elif attempt == 0:
-                workloads.check(name, result, expected)
+                workloads.check(name, result, expected, has_kinks=workload.lower().startswith("gat"))
             if seconds[name] > 0.2 and not name.startswith("gk"):
                 break
             del result
@@ -126,9 +127,19 @@ def test_speed(benchmark, times, workload, graph, width, contender, lap):
         calls[contender], rounds=max(1, int((0.5 if workload == "small" else 0.05) / seconds[contender]))
     )
     times.setdefault((workload, graph, width), {}).setdefault(contender, []).extend(benchmark.stats["data"])
-    if workload in GAT and graph in DENSE and lap == LAPS - 1 and sys.platform == "linux":
-        peaks = times.setdefault((workload.replace("gat", "memory"), graph, width), {})
-        peaks[contender] = [attention.peak_bytes(calls[contender])]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("contender", [*PYG, "gk"])
+@pytest.mark.parametrize("heads", [4, 8])
+@pytest.mark.parametrize("graph", DENSE)
+def test_peak_memory(times, graph, heads, contender):
+    call = attention.layer_step(graphs.load(graph), 64, heads)[contender]
+    if contender != "PyG":
+        call()  # compiles
+    peak = attention.peak_bytes(call)
+    assert peak > 0
+    times.setdefault((f"memory_{heads}", graph, 64), {})[contender] = [peak]
 
 
 @pytest.mark.parametrize("heads", [4, 8])

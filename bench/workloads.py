@@ -126,8 +126,15 @@ def gcn_layer(edges: Edges, width: int) -> Calls:
     return {name: step(*pair) for name, pair in layers.items()}
 
 
-def check(name: str, actual: Tensor, expected: Tensor) -> None:
-    """Compare in norm: a maximum that is nearly tied may rightly send one gradient elsewhere."""
-    error = (actual.float() - expected).norm() / expected.norm()
-    limit = 1e-2 if actual.dtype is torch.bfloat16 else 1e-3
-    assert actual.shape == expected.shape and error < limit, f"{name} is off by {error:.1e}"  # noqa: PT018
+def check(name: str, actual: Tensor, expected: Tensor, has_kinks: bool = False) -> None:
+    """Compare in norm: a maximum that is nearly tied may rightly send one gradient elsewhere.
+
+    Among tens of millions of LeakyReLU inputs, one or two round to the other side of 0, which rightly changes the
+    gradient at that edge's two ends. `has_kinks` leaves out the worst two rows in each 100,000.
+    """
+    assert actual.shape == expected.shape, f"{name} has shape {actual.shape}"
+    difference = actual.float() - expected
+    if has_kinks:
+        difference[difference.norm(dim=1).topk(2 * (len(difference) // 100_000)).indices] = 0
+    error = difference.norm() / expected.norm()
+    assert error < (1e-2 if actual.dtype is torch.bfloat16 else 1e-3), f"{name} is off by {error:.1e}"

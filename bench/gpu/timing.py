@@ -37,7 +37,7 @@ def outcome_of(error: Exception) -> str:
     return "does not fit" if isinstance(error, torch.OutOfMemoryError) else f"failed: {error}"[:300]
 
 
-def contend(set_ups: workloads.SetUps, device: torch.device) -> Iterator[Record]:
+def contend(set_ups: workloads.SetUps, device: torch.device, has_kinks: bool = False) -> Iterator[Record]:
     """Check each contender against the first that ran, then time it."""
     expected = reference = None
     for name, set_up in set_ups.items():
@@ -46,7 +46,7 @@ def contend(set_ups: workloads.SetUps, device: torch.device) -> Iterator[Record]
             if expected is None:
                 expected, reference = call().float().clone(), name
             else:
-                check(name, call(), expected)
+                check(name, call(), expected, has_kinks)
             record = {"seconds": seconds_per_call(call, device), "checked_against": reference}
         except Exception as error:  # one contender's trouble is a result, not the end of the run
             record = {"outcome": outcome_of(error)}
@@ -74,7 +74,7 @@ def measure(
             except torch.OutOfMemoryError as error:
                 yield case | {"contender": "the input", "outcome": outcome_of(error)}
                 continue
-            yield from (case | record for record in contend(set_ups, device))
+            yield from (case | record for record in contend(set_ups, device, has_kinks=name.startswith("gat")))
             del set_ups
 
 

@@ -57,10 +57,10 @@ class Upstream(NamedTuple):
 class Gradients(NamedTuple):
     """What one backward pass gives. GAT needs only the pass by source.
 
-    | kind  | by source: row, second, per_edge    | by target: row, second, per_edge   |
-    | gat   | value, source, the sum inside leaky |                                    |
-    | gatv2 | value                               | target, each row's part of att, extra |
-    | dot   | value, source                       | target, -, extra                   |
+            by source: row, second, per_edge       by target: row, second, per_edge
+    gat     value, source, the sum inside leaky
+    gatv2   value, None, None                      target, each row's part of att, extra
+    dot     value, source, None                    target, None, extra
     """
 
     row: Tensor

@@ -101,12 +101,10 @@ def attend(csr: Csr, a: Attention) -> tuple[Tensor, Tensor]:
 
 
 def attend_backward(csr: Csr, a: Attention, upstream: Upstream, by_source: bool) -> Gradients:
-    gradients = Gradients(
-        *(
-            None if each is None else each.zero_()
-            for each in allocate_gradients(a, csr.num_rows, csr.num_edges, by_source)
-        )
-    )
+    gradients = allocate_gradients(a, csr.num_rows, csr.num_edges, by_source)
+    for each in gradients:
+        if each is not None:
+            each.zero_()
     for row, col, edge in _blocks(csr, row_width(a.value)):
         j, i = (row, col) if by_source else (col, row)
         score, message, mask, inner = _attention_terms(a, j, i, edge)

@@ -65,6 +65,7 @@ class AttentionConv(nn.Module):
             if edge_attr.shape[0] != link.indices.shape[1] or edge_attr.dim() > 2:
                 raise ValueError(f"edge_attr must be [{link.indices.shape[1]}, channels], got {list(edge_attr.shape)}")
             edge_attr = edge_attr[:, None] if edge_attr.dim() == 1 else edge_attr
+        edges: Tensor | None
         if loop_fill is not None and (list_edges or edge_attr is not None):
             edges, edge_attr = _with_one_loop_each(link, edge_attr, loop_fill)
             link, _ = link_graph(edges, x_src, x_dst)

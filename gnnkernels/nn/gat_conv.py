@@ -46,7 +46,7 @@ class GATConv(AttentionConv):
         self.lin_dst = projection(self.dst_channels, not is_shared)
         self.lin_edge = projection(edge_dim, True)
         self.att_src, self.att_dst = (nn.Parameter(torch.empty(1, heads, out_channels)) for _ in range(2))
-        self.att_edge = nn.Parameter(torch.empty(1, heads, out_channels)) if edge_dim else None
+        self.att_edge: Any = nn.Parameter(torch.empty(1, heads, out_channels)) if edge_dim else None
         self.res = Linear(self.dst_channels, self.joined_channels, bias=False, glorot=True) if residual else None
         self.bias = nn.Parameter(torch.empty(self.joined_channels)) if bias else None
         self.reset_parameters()

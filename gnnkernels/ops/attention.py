@@ -43,7 +43,18 @@ def gat_attention(
     _check_shape(score_dst, "score_dst", (link.num_dst, value.shape[1]), value)
     if edge_score is not None:
         _check_shape(edge_score, "edge_score", (link.indices.shape[1], value.shape[1]), value)
-    return attend(link, "gat", value, score_src, score_dst, edge_score, None, negative_slope, dropout, return_weights)
+    return attend(
+        link,
+        "gat",
+        value,
+        score_src,
+        score_dst,
+        edge_score,
+        None,
+        negative_slope,
+        dropout=dropout,
+        return_weights=return_weights,
+    )
 
 
 def gatv2_attention(
@@ -63,7 +74,18 @@ def gatv2_attention(
     link = _link(graph, x_src, "x_src", x_dst, "x_dst")
     _check_rows(link, x_src, x_dst, "x_dst", edge_attr)
     _check_shape(att, "att", x_src.shape[1:], x_src)
-    return attend(link, "gatv2", x_src, None, x_dst, edge_attr, att, negative_slope, dropout, return_weights)
+    return attend(
+        link,
+        "gatv2",
+        x_src,
+        None,
+        x_dst,
+        edge_attr,
+        att,
+        negative_slope,
+        dropout=dropout,
+        return_weights=return_weights,
+    )
 
 
 def dot_attention(
@@ -84,12 +106,14 @@ def dot_attention(
     _check_rows(link, value, query, "query", edge_attr)
     _check_shape(key, "key", value.shape, value)
     scale = int(value.shape[2]) ** -0.5 if scale is None else scale
-    return attend(link, "dot", value, key, query, edge_attr, None, scale, dropout, return_weights)
+    return attend(
+        link, "dot", value, key, query, edge_attr, None, scale, dropout=dropout, return_weights=return_weights
+    )
 
 
 def attend(
     link: Link, kind: Kind, value: Tensor, source: Any, target: Tensor, extra: Any, att: Any,
-    factor: float, dropout: float, return_weights: bool,
+    factor: float, *, dropout: float, return_weights: bool,
 ) -> Any:  # fmt: skip
     """Attention on tensors of the right shapes; see `backends.attention` for the names."""
     if not 0 <= dropout <= 1:

@@ -30,8 +30,8 @@ def fused(link: Link, a: Attention) -> Tensor:
 def unfused(link: Link, a: Attention) -> tuple[Tensor, Tensor]:
     """The result and the weights, both in the accumulator's dtype."""
     wide, by_target = accumulator(a.value.dtype), link.view("targets")
-    value, source, target, extra = (None if each is None else each.to(wide) for each in a[1:5])
-    assert value is not None
+    value, target = a.value.to(wide), a.target.to(wide)
+    source, extra = (None if each is None else each.to(wide) for each in (a.source, a.extra))
     if a.kind == "dot":
         score = edge_dot(link, source, target, *NO_WINNERS, 1)
         score = a.factor * (score if extra is None else score + (spread(by_target, target) * extra).sum(2))
@@ -96,7 +96,7 @@ class AttendBackward(Primitive):
             d_target, of_rows, d_extra = kernels.attend_backward(graph.by_target(), a, upstream, False)
             if a.kind == "gatv2":
                 d_att = _sum_rows(of_rows)
-        grads = d_value, d_source, d_target, d_extra, d_att
+        grads: Tensors = d_value, d_source, d_target, d_extra, d_att
         return tuple(grad.new_empty(0) if x is None else d.to(x.dtype) for d, x in zip(grads, args, strict=False))
 
     def allocate(self, link: Link, grad: Tensor, _: Tensor, __: Tensor, *args: Any) -> Tensors:

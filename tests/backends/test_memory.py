@@ -51,7 +51,17 @@ def test_large_results_are_ordinary_tensors(tmp_path):
 
 @pytest.mark.parametrize("name", ["numba", "reference"])
 @pytest.mark.parametrize(
-    "op", ["spmm sum", "spmm mean", "spmm max", "sddmm dot", *(f"scatter {r}" for r in oracle.REDUCERS)]
+    "op",
+    [
+        "spmm sum",
+        "spmm mean",
+        "spmm max",
+        "sddmm dot",
+        "attention gat",
+        "attention gatv2",
+        "attention dot",
+        *(f"scatter {r}" for r in oracle.REDUCERS),
+    ],
 )
 def test_nothing_but_a_result_has_a_row_of_features_per_edge(monkeypatch, name, op):
     edge_index, large = oracle.random_edges(9, 9, 2000), set()
@@ -67,9 +77,17 @@ def test_nothing_but_a_result_has_a_row_of_features_per_edge(monkeypatch, name, 
     monkeypatch.setattr(reference, "BLOCK_ELEMENTS", 4096)
     monkeypatch.setattr(torch._C, "_dispatch_isTensorSubclassLike", lambda _: False)  # to watch inside our ops
     function, choice = op.split()
-    args = {"spmm": (edge_index, x, weight), "sddmm": (edge_index, x, x), "scatter": (src, edge_index[1], 0, 9)}[
-        function
-    ]
+    rows, scores = x.view(9, 2, 8), x[:, :2]
+    if function == "attention":
+        function, choice = f"{choice}_attention", 0.2
+    args = {
+        "spmm": (edge_index, x, weight),
+        "sddmm": (edge_index, x, x),
+        "gat_attention": (edge_index, rows, scores, scores, None),
+        "gatv2_attention": (edge_index, rows, rows, rows[0], None),
+        "dot_attention": (edge_index, rows, rows, rows, None),
+        "scatter": (src, edge_index[1], 0, 9),
+    }[function]
     with gk.backend(name), Watch():
         assert tracing.is_concrete(x)
         getattr(gk, function)(*args, choice).sum().backward()

@@ -96,6 +96,8 @@ def test_the_same_bits_on_any_number_of_threads(set_threads):
         graph = gk.Graph(edge_index)
         out = gk.spmm(graph, x, weight) + gk.spmm(graph, x, weight, "max")
         out = gk.scatter(gk.gather(out, gk.Index(edge_index[0])), gk.Index(edge_index[1]), reduce="mean")
+        torch.manual_seed(1)
+        out = gk.gatv2_attention(graph, out[:, None], x[:, None], x[:1], dropout=0.5)[:, 0]
         return out, *torch.autograd.grad(out, (x, weight), x.detach())
 
     expected = run(1)

@@ -28,6 +28,7 @@ class Step:
         x, weight = self.x.detach().requires_grad_(), self.weight.detach().requires_grad_()
         h = gk.spmm(self.graph, x, weight, "mean") + gk.spmm(self.graph, x, weight, "max")
         out = gk.scatter(gk.sddmm(self.graph, h, x, "sub"), self.index, reduce="var")
+        out = gk.gat_attention(self.graph, out.unflatten(1, (2, 8)), x[:, :2], x[:, 2:4]).flatten(1)
         return torch.cat([each.detach().flatten() for each in (out, *torch.autograd.grad(out, (x, weight), self.x))])
 
 

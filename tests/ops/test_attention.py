@@ -51,6 +51,11 @@ def assert_right(kind, edge_index, num_dst, tensors, **options):
     )
 
 
+def test_cuda_says_which_kernels_it_lacks():
+    with gk.backend("cuda"), pytest.raises(RuntimeError, match="it has no kernel for dot_attention"):
+        gk.dot_attention(torch.tensor([[0], [0]]), *torch.ones(3, 1, 1, 1))
+
+
 def test_by_hand(backend):
     edge_index, value = torch.tensor([[0, 1], [0, 0]]), torch.tensor([2.0, 6]).view(2, 1, 1)
     scores = torch.tensor([[0], [math.log(3)]]), torch.zeros(2, 1)

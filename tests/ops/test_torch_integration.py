@@ -114,11 +114,15 @@ def test_opcheck():
     with Record():
         everything(edge_index, index, x.requires_grad_(), weight.requires_grad_()).sum().backward()
         gk.nn.GCNConv(3, 3).double()(x, edge_index, weight)
+        rows, scores = x[:, None], gk.softmax(x[:, :1], index[:5], num_nodes=5)
+        attended = gk.gat_attention(edge_index, rows, scores, scores, dropout=0.5)
+        attended = gk.gatv2_attention(edge_index, attended, rows, rows[0])
+        gk.dot_attention(edge_index, attended, rows, rows, rows[index]).sum().backward()
     assert {key[0].name() for key in calls} == {
         name for name in torch._C._dispatch_get_all_op_names() if name.startswith("gnnkernels::")
     }
     for (op, *_), args in calls.items():
-        differentiable = op.name() not in ("gnnkernels::statistic_backward", "gnnkernels::is_isolated")
+        differentiable = not op.name().endswith(("_backward", "is_isolated"))
         args = [arg.detach() if isinstance(arg, torch.Tensor) else arg for arg in args]
         if differentiable and len(args) > 5 and args[5].is_floating_point():
             args[5] = args[5].clone().requires_grad_()
