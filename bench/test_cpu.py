@@ -81,7 +81,7 @@ ROWS = [
     Row("the same, on Cora", GAT, PYG, 4, only=lambda graph, _: graph == "cora"),
     Row("the same, against DGL, average degree 10 or more", ("dgl_4", "dgl_8"), ("DGL",), 10),
     Row("the same graphs, peak memory, against PyG", ("memory_4", "memory_8"), ("PyG",), 8),
-    Row("the same, against compiled PyG", ("memory_4", "memory_8"), ("PyG compiled",)),
+    Row("the same, against the smaller of eager and compiled PyG", ("memory_4", "memory_8"), PYG),
     Row("`GATv2Conv`, against PyG", ("GATv2Conv",), PYG),
     Row("`TransformerConv`, against PyG", ("TransformerConv",), PYG),
 ]

@@ -17,8 +17,8 @@ namespace {
 using Address = uintptr_t;
 using FeaturesArg = std::tuple<Dtype, uint32_t, uint32_t, int>;
 using WinnersArg = std::tuple<Address, Address, Address>;
-using RowsArg = std::tuple<int, Address, Address, Address, Address, Address, Address, Address, int64_t, int64_t, int64_t,
-                           uint32_t>;
+using RowsArg = std::tuple<int, Address, Address, Address, Address, Address, Address, Address, int64_t, int64_t,
+                           int64_t, uint32_t>;
 using GatArg = std::tuple<FeaturesArg, RowsArg, Address, Address, Address, Address, Address, double, uint32_t, double>;
 using QueueArg = std::tuple<int, Address>;
 
@@ -103,14 +103,15 @@ PYBIND11_MODULE(_C, m) {
   });
 
   m.def("dot_edges", [](FeaturesArg features, int itemsize, Address source, Address target, Address edge,
-                        int64_t num_edges, Address x_src, Address x_dst, WinnersArg winners, Address out, QueueArg queue) {
-    dot_edges({unpack(features), indices(source, itemsize), indices(target, itemsize), indices(edge, itemsize), num_edges,
-               pointer(x_src), pointer(x_dst), unpack(winners), pointer(out)},
+                        int64_t num_edges, Address x_src, Address x_dst, WinnersArg winners, Address out,
+                        QueueArg queue) {
+    dot_edges({unpack(features), indices(source, itemsize), indices(target, itemsize), indices(edge, itemsize),
+               num_edges, pointer(x_src), pointer(x_dst), unpack(winners), pointer(out)},
               unpack(queue));
   });
 
-  m.def("map_edges", [](EdgeOp op, FeaturesArg features, int itemsize, Address source, Address target, int64_t num_edges,
-                        Address x_src, Address x_dst, Address out, QueueArg queue) {
+  m.def("map_edges", [](EdgeOp op, FeaturesArg features, int itemsize, Address source, Address target,
+                        int64_t num_edges, Address x_src, Address x_dst, Address out, QueueArg queue) {
     map_edges(op,
               {unpack(features), indices(source, itemsize), indices(target, itemsize), {}, num_edges, pointer(x_src),
                pointer(x_dst), {}, pointer(out)},

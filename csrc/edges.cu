@@ -42,7 +42,9 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks) map_edges_kernel(Group g
     const auto a = load<T, N>(job.x_src, source + column), b = load<T, N>(job.x_dst, target + column);
     Wide<T> result[N];
 #pragma unroll
-    for (int i = 0; i < N; ++i) result[i] = op == EdgeOp::add ? a[i] + b[i] : op == EdgeOp::sub ? a[i] - b[i] : a[i] * b[i];
+    for (int i = 0; i < N; ++i) {
+      result[i] = op == EdgeOp::add ? a[i] + b[i] : op == EdgeOp::sub ? a[i] - b[i] : a[i] * b[i];
+    }
     store<T>(job.out, edge * width + column, result);
   });
 }

@@ -6,6 +6,7 @@ import platform
 import shutil
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,7 +15,7 @@ import torch
 
 import gnnkernels as gk
 from gnnkernels.backends import cpu_threads
-from gnnkernels.backends.numba import launch, rows
+from gnnkernels.backends.numba import launch, rows, schedule
 from tests import oracle
 
 can_fork = pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
@@ -140,3 +141,13 @@ for dtype in (torch.float32, torch.bfloat16, torch.float16):
     print(torch.equal(gk.spmm(torch.tensor([[0, 1], [0, 0]]), x)[0], 2 * x[0]))
 """
     assert python(script, NUMBA_CPU_NAME="generic") == ["True"] * 3
+
+
+def test_a_plan_outlives_the_cached_parts_it_was_made_from():
+    graph, x = gk.Graph(torch.zeros(2, 5000, dtype=torch.int64)), torch.ones(1, 16)
+    gk.spmm(graph, x)
+    csr = graph._link("auto").structure().by_target()
+    pieces = weakref.ref(csr.hubs(schedule.PIECE_SIZE).piece_begin)
+    csr._parts.clear()  # as when two threads build it at once, and the other's copy is the one kept
+    assert pieces() is not None
+    assert gk.spmm(graph, x).tolist() == [[5000] * 16]

@@ -71,7 +71,8 @@ class _Plan:
         if not csr.num_rows * width:
             return
         per_feature = 1 < heads == width
-        self.tiles = tiles = tiling(x.dtype, width, 1 if per_feature else heads)
+        tiles = tiling(x.dtype, width, 1 if per_feature else heads)
+        self.borrowed = tiles, hubs  # launches hold only addresses, and a racing thread may replace the cached ones
         self.partial, out = x.new_empty(0, dtype=wide), x.new_empty(0, dtype=self.dtype)  # stand-ins, for their dtypes
         self.partial_size = hubs.num_pieces * width
         self.reduce = _reduce.bind(

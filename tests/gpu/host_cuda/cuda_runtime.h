@@ -140,7 +140,8 @@ template <typename... Params, typename... Args>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Params...), Args... args) {
   gridDim = config->gridDim;
   const unsigned threads = config->blockDim.x;
-  if (!gridDim.x || gridDim.x > INT32_MAX || !gridDim.y || gridDim.y > 65535 || threads > 1024 || threads % host::kWarp) {
+  if (!gridDim.x || gridDim.x > INT32_MAX || !gridDim.y || gridDim.y > 65535 || threads > 1024 ||
+      threads % host::kWarp) {
     return cudaErrorInvalidConfiguration;
   }
   last_launch_device = current_device;
