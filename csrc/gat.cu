@@ -9,6 +9,10 @@
 namespace gnnkernels {
 namespace {
 
+// These kernels need more registers than the others, and twice as many for doubles.
+template <typename T>
+constexpr int kGatBlocks = sizeof(T) == 8 ? 2 : 3;
+
 template <typename W>
 constexpr W kLowest = std::numeric_limits<W>::lowest();
 
@@ -60,7 +64,7 @@ struct HeadItem {
 // One pass with a running maximum, raised once for each batch of edges. Every lane works out the weights for itself,
 // which costs less than sharing them.
 template <typename T, int N>
-__global__ void __launch_bounds__(kThreads, kMinBlocks - 1) gat_kernel(Group group, GatJob job, GatOutputs outputs) {
+__global__ void __launch_bounds__(kThreads, kGatBlocks<T>) gat_kernel(Group group, GatJob job, GatOutputs outputs) {
   using W = Wide<T>;
   constexpr int kBatch = sizeof(W) == 8 ? 2 : 4;
   const HeadItem mine(group, job);
@@ -118,7 +122,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks - 1) gat_kernel(Group gro
 // Rows are sources. A head wider than the group takes one slab of the grid for each part. Only the first slab needs the
 // dot products, and reads the other parts for them.
 template <typename T, int N>
-__global__ void __launch_bounds__(kThreads, kMinBlocks - 1)
+__global__ void __launch_bounds__(kThreads, kGatBlocks<T>)
     gat_backward_kernel(Group group, GatJob job, GatGradients gradients) {
   using W = Wide<T>;
   const HeadItem mine(group, job);
