@@ -15,10 +15,10 @@ from gnnkernels.backends.triton.edges import dot_edges_kernel, map_edges_kernel
 from gnnkernels.backends.triton.rows import merge_pieces_kernel, reduce_rows_kernel
 
 WARPS = 2  # a program waits for its longest row, so it is kept small; two warps still let an SM fill up
+# Given no register budget, ptxas saves registers by spilling, or by waiting for each load before the next.
+REGISTERS, ATTENTION_REGISTERS = 96, 168
 BATCH = 4  # loads in flight before any is used
 
-# Given no register budget, ptxas saves registers by spilling, or by waiting for each load before the next.
-_OPTIONS = {"num_warps": WARPS, "enable_fp_fusion": True} | ({} if torch.version.hip else {"maxnreg": 96})
 _WIDE = {torch.float32: tl.float32, torch.float64: tl.float64, torch.int64: tl.int64}
 _INTERPRETED = not isinstance(reduce_rows_kernel, triton.JITFunction)
 
@@ -88,7 +88,7 @@ def _launch_attention(kernel: Any, job: AttentionJob, out: torch.Tensor, *own: A
         kernel, out, out.shape[0] * heads, width // heads, vector,
         *own, *a[1:7], csr.ptr, csr.col, csr.edge, hubs.piece_row, hubs.piece_begin,
         csr.num_rows, hubs.num_pieces, hubs.piece_size, heads, a.drop_below,
-        KIND=a.kind, FACTOR=a.factor, **constants, wide_rows="whole",
+        KIND=a.kind, FACTOR=a.factor, **constants, wide_rows="whole", registers=ATTENTION_REGISTERS,
     )  # fmt: skip
 
 
@@ -100,6 +100,7 @@ def _launch(
     vector: int,
     *args: Any,
     wide_rows: str = "slabs",
+    registers: int = REGISTERS,
     **constants: Any,
 ) -> None:
     """Give each item a group of up to 32 lanes, and each lane `vector` columns.
@@ -112,8 +113,9 @@ def _launch(
     columns = vector * (triton.next_power_of_2(packs) if wide_rows == "whole" else lanes)
     items_each = 32 * WARPS // lanes
     programs = -(-items // items_each) * (-(-packs // lanes) if wide_rows == "slabs" else 1)
+    budget = {} if torch.version.hip else {"maxnreg": registers}
     with torch.cuda.device(out.device) if out.is_cuda else contextlib.nullcontext():
         kernel[(programs,)](
             out, items, packs, *args,
-            VECTOR=vector, ITEMS=items_each, COLUMNS=columns, **constants, **_OPTIONS,
+            VECTOR=vector, ITEMS=items_each, COLUMNS=columns, **constants, **budget, num_warps=WARPS, enable_fp_fusion=True,
         )  # fmt: skip
