@@ -117,5 +117,6 @@ def _launch(
     with torch.cuda.device(out.device) if out.is_cuda else contextlib.nullcontext():
         kernel[(programs,)](
             out, items, packs, *args,
-            VECTOR=vector, ITEMS=items_each, COLUMNS=columns, **constants, **budget, num_warps=WARPS, enable_fp_fusion=True,
+            VECTOR=vector, ITEMS=items_each, COLUMNS=columns, **constants,
+            **budget, num_warps=WARPS, enable_fp_fusion=True,
         )  # fmt: skip
