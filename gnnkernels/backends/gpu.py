@@ -10,10 +10,9 @@ from torch import Tensor
 from gnnkernels.backends import memory
 from gnnkernels.backends.attention import Attention, Gradients, Upstream, attend_in_pieces, differentiate_in_pieces
 from gnnkernels.backends.csr import Csr, Hubs
-from gnnkernels.backends.interface import EdgeOp, Mode, Winners, accumulator, row_width
+from gnnkernels.backends.interface import NO_WINNERS, EdgeOp, Mode, Winners, accumulator, row_width
 
 LOAD_BYTES = 16
-NO_WINNERS = (None, None, None)
 
 
 class Features(NamedTuple):

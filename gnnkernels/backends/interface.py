@@ -45,6 +45,9 @@ class Winners(NamedTuple):
     best: Tensor
 
 
+NO_WINNERS = (None, None, None)
+
+
 class Backend(Protocol):
     """The primitives. Each returns a fresh tensor whose bits do not depend on how the work was scheduled."""
 

@@ -7,11 +7,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from gnnkernels.backends.attention import Attention, Kind, Upstream, dropout_mask
-from gnnkernels.backends.interface import Backend, accumulator
+from gnnkernels.backends.interface import NO_WINNERS, Backend, accumulator
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.structure import Structure
 from gnnkernels.graph.tracing import is_transformed
-from gnnkernels.ops.linear import NO_WINNERS, aggregate, edge_dot, spread
+from gnnkernels.ops.linear import aggregate, edge_dot, spread
 from gnnkernels.ops.primitive import Primitive, Tensors
 from gnnkernels.ops.sddmm import edge_map
 from gnnkernels.ops.softmax import group_softmax

@@ -9,11 +9,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnkernels.backends.interface import Backend
+from gnnkernels.backends.interface import NO_WINNERS, Backend
 from gnnkernels.backends.once import is_capturing
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.structure import Structure
-from gnnkernels.ops.linear import NO_WINNERS, aggregate, edge_dot
+from gnnkernels.ops.linear import aggregate, edge_dot
 from gnnkernels.ops.primitive import Primitive
 
 

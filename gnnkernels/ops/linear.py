@@ -14,7 +14,6 @@ from gnnkernels.graph.link import Link
 from gnnkernels.graph.structure import Structure
 from gnnkernels.ops.primitive import Primitive, Tensors, total
 
-NO_WINNERS = (None, None, None)
 _WINNERS_SCHEMA = "Tensor? rival, Tensor? rival_weight, Tensor? best"
 
 

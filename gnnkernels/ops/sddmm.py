@@ -5,12 +5,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gnnkernels.backends.interface import Backend, EdgeOp, accumulator
+from gnnkernels.backends.interface import NO_WINNERS, Backend, EdgeOp, accumulator
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.structure import Structure
 from gnnkernels.ops.arguments import check_choice, check_features, link_graph
-from gnnkernels.ops.linear import NO_WINNERS, aggregate, edge_dot, pull_back_product, spread
+from gnnkernels.ops.linear import aggregate, edge_dot, pull_back_product, spread
 from gnnkernels.ops.primitive import Primitive, Tensors, total
 
 

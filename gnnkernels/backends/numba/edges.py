@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gnnkernels.backends import memory
 from gnnkernels.backends.csr import Csr
-from gnnkernels.backends.interface import EdgeOp, Winners, accumulator, row_width
+from gnnkernels.backends.interface import NO_WINNERS, EdgeOp, Winners, accumulator, row_width
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
 from gnnkernels.backends.numba.panels import packed, panels_for
 from gnnkernels.backends.numba.schedule import first_row_from, lookahead_for, should_stream
@@ -39,7 +39,7 @@ def dot_edges(csr: Csr, x_col: Tensor, x_row: Tensor, heads: int, winners: Winne
     _dot.launch(
         (),
         tasks_for(csr.num_edges * max(width, 16)),
-        csr.ptr, csr.col, csr.edge, csr.num_rows, x_col, x_row, *(winners or (None, None, None)),
+        csr.ptr, csr.col, csr.edge, csr.num_rows, x_col, x_row, *(winners or NO_WINNERS),
         out, width, heads, tiles, lookahead_for(x_col, tiles),
     )  # fmt: skip
     return out
