@@ -89,9 +89,8 @@ struct GatJob {
 };
 
 struct GatOutputs {
-  void* out;    // wide [items, width]
-  void* peak;   // wide [items, heads]
-  void* total;  // wide [items, heads]
+  void* out;        // wide [items, width]
+  void* log_total;  // wide [items, heads]
 };
 
 struct GatGradients {
@@ -105,6 +104,7 @@ struct GatGradients {
 
 void probe(int device);  // throws unless the driver can run these kernels on that device
 void reduce_rows(Mode mode, const RowsJob& job, Queue queue);
+void sum_pieces(Dtype dtype, uint32_t width, const Rows& rows, void* items, Queue queue);  // into their hubs' rows
 void dot_edges(const EdgesJob& job, Queue queue);
 void map_edges(EdgeOp op, const EdgesJob& job, Queue queue);
 void gat(const GatJob& job, const GatOutputs& outputs, Queue queue);

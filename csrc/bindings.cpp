@@ -1,4 +1,4 @@
-// The Python module. Pointers and streams arrive as integers, so it links no libtorch and outlasts torch upgrades.
+// The Python module. It knows a tensor only by its `data_ptr()`, so it links no libtorch and outlasts torch upgrades.
 #include <pybind11/pybind11.h>
 
 #include <tuple>
@@ -14,42 +14,37 @@ using namespace gnnkernels;
 
 namespace {
 
-using Address = uintptr_t;
-using FeaturesArg = std::tuple<Dtype, uint32_t, uint32_t, int>;
-using WinnersArg = std::tuple<Address, Address, Address>;
-using RowsArg = std::tuple<int, Address, Address, Address, Address, Address, Address, Address, int64_t, int64_t,
-                           int64_t, uint32_t>;
-using GatArg = std::tuple<FeaturesArg, RowsArg, Address, Address, Address, Address, Address, double, uint32_t, double>;
-using QueueArg = std::tuple<int, Address>;
-
-void* pointer(Address address) { return reinterpret_cast<void*>(address); }
-
-Indices indices(Address address, int itemsize) { return {static_cast<uint32_t*>(pointer(address)), itemsize / 4u}; }
-
-Features unpack(const FeaturesArg& arg) {
-  const auto [dtype, width, heads, max_vector] = arg;
-  return {dtype, width, heads, max_vector};
+// A tensor's memory, or null for None.
+void* data(py::handle tensor) {
+  static const py::handle data_ptr = PyUnicode_InternFromString("data_ptr");
+  return tensor.is_none() ? nullptr : reinterpret_cast<void*>(tensor.attr(data_ptr)().cast<uintptr_t>());
 }
 
-Rows unpack(const RowsArg& arg) {
-  const auto [size, ptr, col, edge, hub_row, first_piece, piece_row, piece_begin, rows, hubs, pieces, piece_size] = arg;
-  return {indices(ptr, size), indices(col, size), indices(edge, size), indices(hub_row, size),
-          indices(first_piece, size), indices(piece_row, size), indices(piece_begin, size),
-          rows, hubs, pieces, piece_size};
+Indices indices(py::handle tensor, int itemsize) { return {static_cast<uint32_t*>(data(tensor)), itemsize / 4u}; }
+
+using Tensor = py::handle;
+using FeaturesArg = std::tuple<uint32_t, uint32_t, int>;
+using WinnersArg = std::tuple<Tensor, Tensor, Tensor>;
+using GatArg = std::tuple<Dtype, FeaturesArg, Rows, Tensor, Tensor, Tensor, Tensor, Tensor, double, uint32_t, double>;
+using QueueArg = std::tuple<int, uintptr_t>;
+
+Features unpack(Dtype dtype, const FeaturesArg& arg) {
+  const auto [width, heads, max_vector] = arg;
+  return {dtype, width, heads, max_vector};
 }
 
 Winners unpack(const WinnersArg& arg) {
   const auto [x, weight, best] = arg;
-  return {pointer(x), pointer(weight), pointer(best)};
+  return {data(x), data(weight), data(best)};
 }
 
 GatJob unpack(const GatArg& arg) {
-  const auto [features, rows, value, source, target, extra, seed, slope, drop_below, kept_scale] = arg;
-  return {unpack(features), unpack(rows), pointer(value), pointer(source), pointer(target), pointer(extra),
-          static_cast<int64_t*>(pointer(seed)), slope, drop_below, kept_scale};
+  const auto [dtype, features, rows, value, source, target, extra, seed, slope, drop_below, kept_scale] = arg;
+  return {unpack(dtype, features), rows, data(value), data(source), data(target), data(extra),
+          static_cast<int64_t*>(data(seed)), slope, drop_below, kept_scale};
 }
 
-Queue unpack(const QueueArg& arg) { return {std::get<0>(arg), pointer(std::get<1>(arg))}; }
+Queue unpack(const QueueArg& arg) { return {std::get<0>(arg), reinterpret_cast<void*>(std::get<1>(arg))}; }
 
 }  // namespace
 
@@ -81,40 +76,48 @@ PYBIND11_MODULE(_C, m) {
       .value("won_transposed", Mode::won_transposed);
   py::enum_<EdgeOp>(m, "EdgeOp").value("add", EdgeOp::add).value("sub", EdgeOp::sub).value("mul", EdgeOp::mul);
 
+  // Made once for each graph. The caller keeps the tensors alive.
+  py::class_<Rows>(m, "Rows").def(py::init([](int size, Tensor ptr, Tensor col, Tensor edge, int64_t num_rows,
+                                              Tensor hub_row, Tensor first_piece, Tensor piece_row, Tensor piece_begin,
+                                              int64_t num_hubs, int64_t num_pieces, uint32_t piece_size) {
+    return Rows{indices(ptr, size), indices(col, size), indices(edge, size), indices(hub_row, size),
+                indices(first_piece, size), indices(piece_row, size), indices(piece_begin, size),
+                num_rows, num_hubs, num_pieces, piece_size};
+  }));
+
   m.def("probe", &probe);
 
-  m.def("reduce_rows", [](Mode mode, FeaturesArg features, RowsArg rows, Address x, Address weight, WinnersArg winners,
-                          Address center, Address partial, Address out, bool out_is_wide, QueueArg queue) {
+  m.def("reduce_rows", [](Mode mode, Dtype dtype, FeaturesArg features, const Rows& rows, Tensor x, Tensor weight,
+                          WinnersArg winners, Tensor center, Tensor partial, Tensor out, bool out_is_wide,
+                          QueueArg queue) {
     reduce_rows(mode,
-                {unpack(features), unpack(rows), pointer(x), pointer(weight), unpack(winners), pointer(center),
-                 pointer(partial), pointer(out), out_is_wide},
+                {unpack(dtype, features), rows, data(x), data(weight), unpack(winners), data(center), data(partial),
+                 data(out), out_is_wide},
                 unpack(queue));
   });
 
-  m.def("gat", [](GatArg job, Address out, Address peak, Address total, QueueArg queue) {
-    gat(unpack(job), {pointer(out), pointer(peak), pointer(total)}, unpack(queue));
+  m.def("gat", [](GatArg job, Tensor out, Tensor log_total, QueueArg queue) {
+    gat(unpack(job), {data(out), data(log_total)}, unpack(queue));
   });
 
-  m.def("gat_backward", [](GatArg job, Address grad, Address log_total, Address delta, Address value, Address source,
-                           Address inner, QueueArg queue) {
-    gat_backward(unpack(job),
-                 {pointer(grad), pointer(log_total), pointer(delta), pointer(value), pointer(source), pointer(inner)},
+  m.def("gat_backward", [](GatArg job, Tensor grad, Tensor log_total, Tensor delta, Tensor value, Tensor source,
+                           Tensor inner, QueueArg queue) {
+    gat_backward(unpack(job), {data(grad), data(log_total), data(delta), data(value), data(source), data(inner)},
                  unpack(queue));
   });
 
-  m.def("dot_edges", [](FeaturesArg features, int itemsize, Address source, Address target, Address edge,
-                        int64_t num_edges, Address x_src, Address x_dst, WinnersArg winners, Address out,
-                        QueueArg queue) {
-    dot_edges({unpack(features), indices(source, itemsize), indices(target, itemsize), indices(edge, itemsize),
-               num_edges, pointer(x_src), pointer(x_dst), unpack(winners), pointer(out)},
+  m.def("dot_edges", [](Dtype dtype, FeaturesArg features, int itemsize, Tensor source, Tensor target, Tensor edge,
+                        int64_t num_edges, Tensor x_src, Tensor x_dst, WinnersArg winners, Tensor out, QueueArg queue) {
+    dot_edges({unpack(dtype, features), indices(source, itemsize), indices(target, itemsize), indices(edge, itemsize),
+               num_edges, data(x_src), data(x_dst), unpack(winners), data(out)},
               unpack(queue));
   });
 
-  m.def("map_edges", [](EdgeOp op, FeaturesArg features, int itemsize, Address source, Address target,
-                        int64_t num_edges, Address x_src, Address x_dst, Address out, QueueArg queue) {
+  m.def("map_edges", [](EdgeOp op, Dtype dtype, FeaturesArg features, int itemsize, Tensor source, Tensor target,
+                        int64_t num_edges, Tensor x_src, Tensor x_dst, Tensor out, QueueArg queue) {
     map_edges(op,
-              {unpack(features), indices(source, itemsize), indices(target, itemsize), {}, num_edges, pointer(x_src),
-               pointer(x_dst), {}, pointer(out)},
+              {unpack(dtype, features), indices(source, itemsize), indices(target, itemsize), {}, num_edges,
+               data(x_src), data(x_dst), {}, data(out)},
               unpack(queue));
   });
 }

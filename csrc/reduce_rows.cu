@@ -75,9 +75,15 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks) merge_pieces_kernel(Grou
   const uint32_t first = at(job.rows.first_piece, hub), last = at(job.rows.first_piece, hub + 1);
   group.for_my_columns<1>(width, [&](int64_t column) {
     Wide<T> total[1] = {R::kIdentity};
-#pragma unroll 8
-    for (uint32_t piece = first; piece < last; ++piece) {
-      total[0] = R::combine(total[0], load<Wide<T>, 1>(job.partial, piece * width + column)[0]);
+#pragma unroll 1
+    for (uint32_t piece = first; piece < last; piece += kMergeBatch) {
+      Wide<T> part[kMergeBatch];
+#pragma unroll
+      for (int k = 0; k < kMergeBatch; ++k) {
+        part[k] = piece + k < last ? load<Wide<T>, 1>(job.partial, (piece + k) * width + column)[0] : R::kIdentity;
+      }
+#pragma unroll
+      for (int k = 0; k < kMergeBatch; ++k) total[0] = R::combine(total[0], part[k]);
     }
     R::finish(total, job, row * width + column, at(job.rows.ptr, row + 1) - at(job.rows.ptr, row));
   });
@@ -86,7 +92,8 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks) merge_pieces_kernel(Grou
 namespace {
 
 template <Mode kMode>
-void reduce(const RowsJob& job, Queue queue) {
+void reduce(RowsJob job, Queue queue) {
+  if (!job.weight && !job.winners.weight) job.rows.edge = {};
   const int64_t width = job.features.width, items = job.rows.num_pieces + job.rows.num_rows;
   const auto run = [&](auto type) {
     using T = typename decltype(type)::type;
@@ -105,6 +112,16 @@ void reduce(const RowsJob& job, Queue queue) {
 }
 
 }  // namespace
+
+void sum_pieces(Dtype dtype, uint32_t width, const Rows& rows, void* items, Queue queue) {
+  with_float_type(dtype, [&](auto type) {
+    using W = Wide<typename decltype(type)::type>;
+    RowsJob job{{dtype, width, 1, 1}, rows};
+    job.partial = static_cast<W*>(items) + rows.num_rows * width;
+    job.out = items;
+    launch(merge_pieces_kernel<W, Mode::sum>, queue, Group::covering(width), rows.num_hubs, width, job);
+  });
+}
 
 void reduce_rows(Mode mode, const RowsJob& job, Queue queue) {
   switch (mode) {

@@ -5,6 +5,8 @@
 
 namespace gnnkernels {
 
+constexpr int kMergeBatch = 16;  // pieces loaded at once; the largest hub's merge is a chain of such waits
+
 struct WorkItem {
   bool exists;  // false past the end, and for a hub's own row
   bool is_piece;

@@ -10,7 +10,6 @@ For edge j -> i and one head, with `extra` the edge's own term if there is one:
 scores and by the dropout mask. Every result here has the accumulator's dtype.
 """
 
-from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -82,39 +81,6 @@ def dropout_mask(a: Attention, edge: Tensor, heads: int) -> Tensor:
     return (bits >> 32 - DROPOUT_BITS >= a.drop_below).to(accumulator(a.value.dtype)) * a.kept_scale
 
 
-def attend_in_pieces(
-    reduce_rows: Callable[..., Tensor], csr: Csr, hubs: Hubs, a: Attention, launch: Callable[..., Any]
-) -> tuple[Tensor, Tensor]:
-    """`launch(out, peak, total)` treats each piece as a row of its own, stored after the real ones."""
-    heads, width = a.value.shape[1:]
-    out, peak, total = (_per_item(csr, hubs, a, shape) for shape in [(heads, width), (heads,), (heads,)])
-    if out.numel():
-        launch(out, peak, total)
-    log_total = peak.add_(total.log_())
-    if hubs.num_hubs:
-        of_pieces, hub_of_piece = hubs.by_hub, torch.searchsorted(hubs.row, hubs.piece_row)
-        highest = reduce_rows(of_pieces, "max", log_total[csr.num_rows :])
-        shares = (log_total[csr.num_rows :] - highest[hub_of_piece]).exp_()
-        total = reduce_rows(of_pieces, "sum", shares)
-        out[hubs.row] = reduce_rows(of_pieces, "sum", out[csr.num_rows :], shares).div_(total[..., None])
-        log_total[hubs.row] = highest + total.log_()
-    return _without_pieces(csr, out), _without_pieces(csr, log_total)
-
-
-def differentiate_in_pieces(
-    reduce_rows: Callable[..., Tensor], csr: Csr, hubs: Hubs, a: Attention, by_source: bool, launch: Callable[..., Any]
-) -> Gradients:
-    """`launch(gradients)` likewise."""
-    gradients = allocate_gradients(a, csr.num_rows + hubs.num_pieces, csr.num_edges, by_source)
-    if gradients.row.numel():
-        launch(gradients)
-    for each in gradients[:2]:
-        if each is not None and hubs.num_hubs:
-            each[hubs.row] = reduce_rows(hubs.by_hub, "sum", each[csr.num_rows :])
-            _without_pieces(csr, each)
-    return gradients
-
-
 def allocate_gradients(a: Attention, num_rows: int, num_edges: int, by_source: bool) -> Gradients:
     def empty(count: int, like: Tensor) -> Tensor:
         return memory.empty(like, (count, *like.shape[1:]), accumulator(like.dtype))
@@ -128,9 +94,12 @@ def allocate_gradients(a: Attention, num_rows: int, num_edges: int, by_source: b
     )
 
 
-def _per_item(csr: Csr, hubs: Hubs, a: Attention, shape: tuple[int, ...]) -> Tensor:
+def allocate_per_item(csr: Csr, hubs: Hubs, a: Attention, *shape: int) -> Tensor:
+    """Kernels treat each piece of a hub as a row of its own, stored after the real ones, and then merge them."""
     return memory.empty(a.value, (csr.num_rows + hubs.num_pieces, *shape), accumulator(a.value.dtype))
 
 
-def _without_pieces(csr: Csr, per_item: Tensor) -> Tensor:
-    return per_item.resize_(csr.num_rows, *per_item.shape[1:])  # a slice would be a view, which an op may not return
+def drop_pieces(csr: Csr, hubs: Hubs, *per_item: Tensor | None) -> None:
+    for each in per_item:
+        if each is not None and hubs.num_hubs:
+            each.resize_(csr.num_rows, *each.shape[1:])  # a slice would be a view, which an op may not return

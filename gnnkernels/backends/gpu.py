@@ -1,6 +1,5 @@
 """What the two GPU back ends share: allocation, the size of a hub's pieces, and how wide a load may be."""
 
-import functools
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -8,7 +7,14 @@ import torch
 from torch import Tensor
 
 from gnnkernels.backends import memory
-from gnnkernels.backends.attention import Attention, Gradients, Upstream, attend_in_pieces, differentiate_in_pieces
+from gnnkernels.backends.attention import (
+    Attention,
+    Gradients,
+    Upstream,
+    allocate_gradients,
+    allocate_per_item,
+    drop_pieces,
+)
 from gnnkernels.backends.csr import Csr, Hubs
 from gnnkernels.backends.interface import NO_WINNERS, EdgeOp, Mode, Winners, accumulator, row_width
 
@@ -58,7 +64,7 @@ def piece_size(num_edges: int) -> int:
 
 
 class GpuBackend(ABC):
-    """Implements `Backend` on launchers, none of which is given an empty job."""
+    """Implements `Backend` on launchers, none of which is given an empty job. Each also merges the pieces of hubs."""
 
     LACKS: frozenset[str] = frozenset()
 
@@ -72,7 +78,7 @@ class GpuBackend(ABC):
     def launch_map(self, job: EdgesJob, op: EdgeOp) -> None: ...
 
     @abstractmethod
-    def launch_attend(self, job: AttentionJob, out: Tensor, peak: Tensor, total: Tensor) -> None: ...
+    def launch_attend(self, job: AttentionJob, out: Tensor, log_total: Tensor) -> None: ...
 
     @abstractmethod
     def launch_attend_backward(
@@ -119,13 +125,20 @@ class GpuBackend(ABC):
         return out
 
     def attend(self, csr: Csr, a: Attention) -> tuple[Tensor, Tensor]:
-        job = _attention_job(csr, a)
-        return attend_in_pieces(self.reduce_rows, csr, job.hubs, a, functools.partial(self.launch_attend, job))
+        job, (heads, width) = _attention_job(csr, a), a.value.shape[1:]
+        out, log_total = allocate_per_item(csr, job.hubs, a, heads, width), allocate_per_item(csr, job.hubs, a, heads)
+        if out.numel():
+            self.launch_attend(job, out, log_total)
+        drop_pieces(csr, job.hubs, out, log_total)
+        return out, log_total
 
     def attend_backward(self, csr: Csr, a: Attention, upstream: Upstream, by_source: bool) -> Gradients:
         job = _attention_job(csr, a, upstream.grad)
-        launch = functools.partial(self.launch_attend_backward, job, upstream, by_source)
-        return differentiate_in_pieces(self.reduce_rows, csr, job.hubs, a, by_source, launch)
+        gradients = allocate_gradients(a, csr.num_rows + job.hubs.num_pieces, csr.num_edges, by_source)
+        if gradients.row.numel():
+            self.launch_attend_backward(job, upstream, by_source, gradients)
+        drop_pieces(csr, job.hubs, *gradients[:2])
+        return gradients
 
 
 def _attention_job(csr: Csr, a: Attention, grad: Tensor | None = None) -> AttentionJob:

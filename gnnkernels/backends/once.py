@@ -23,12 +23,19 @@ def once(device: torch.device, build: Callable[..., T]) -> Callable[..., T]:
         return part
 
     @functools.cache
-    def used_on(stream: torch.cuda.Stream, *args: Any) -> T:
+    def used_on(handle: int, *args: Any) -> T:
+        stream = torch.cuda.current_stream(device)
         for tensor in _tensors(part := finished(*args)):
             tensor.record_stream(stream)  # or the allocator may hand its memory on while that stream still reads it
         return part
 
-    return lambda *args: used_on(torch.cuda.current_stream(device), *args)
+    index = device.index
+    return lambda *args: used_on(stream_handle(index), *args)
+
+
+def stream_handle(device: int) -> int:
+    """The caller's `cudaStream_t`, read as Inductor does: `current_stream` takes microseconds to build its object."""
+    return torch._C._cuda_getCurrentRawStream(device)
 
 
 def finish(device: torch.device) -> None:

@@ -62,8 +62,7 @@ class GATConv(AttentionConv):
         x_src, x_dst = self._pair(x)
         h_src = (self.lin or self.lin_src)(x_src)
         if x_dst is x_src and self.lin:
-            h_src, scores = with_head_scores(h_src, torch.cat([self.att_src, self.att_dst]))
-            score_src, score_dst = scores.split(self.heads, 1)
+            h_src, score_src, score_dst = with_head_scores(h_src, self.att_src, self.att_dst)
         else:
             h_src, score_src = with_head_scores(h_src, self.att_src)
             if x_dst is None:

@@ -4,6 +4,7 @@ On a CPU, faulting in a large result takes torch as long as computing it, so in 
 recycled memory. Everywhere else they are the ordinary torch expressions.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -29,20 +30,29 @@ def add(x: Tensor, term: Tensor) -> Tensor:
     return x + term
 
 
-def with_head_scores(h: Tensor, att: Tensor) -> tuple[Tensor, Tensor]:
-    """`h`, and each head's dot product with each vector in `att`: `[nodes, len(att) * heads]`.
+def with_head_scores(h: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
+    """`h`, then for each `att` of shape `[1, heads, width]` its product with each head of `h`: `[nodes, heads]`.
 
     Use the returned `h` once, and only for attention: the scores' gradient is added to that op's in place.
     """
-    diagonal = torch.eye(att.shape[1], dtype=att.dtype, device=att.device)
-    weight = (diagonal[:, :, None] * att[:, None]).flatten(2).flatten(0, 1)
-    return _WithScores.apply(h, weight) if _is_plain_cpu(h, weight) else (h, functional.linear(h, weight))
+    if _is_plain(h, *atts):
+        return _WithScores.apply(h, *atts)
+    return h, *functional.linear(h, _block_diagonal(atts)).chunk(len(atts), 1)
+
+
+def _block_diagonal(atts: Sequence[Tensor]) -> Tensor:
+    """`[len(atts) * heads, heads * width]`"""
+    return torch.cat(list(atts)).mT.diag_embed(dim1=1, dim2=2).flatten(2).flatten(0, 1)
+
+
+def _is_plain(x: Tensor, *others: Tensor | None) -> bool:
+    if not (is_concrete(x, *others) and x.dim() == 2) or torch.is_autocast_enabled(x.device.type):
+        return False
+    return all(other is None or other.dtype is x.dtype for other in others)
 
 
 def _is_plain_cpu(x: Tensor, *others: Tensor | None) -> bool:
-    if not (is_concrete(x, *others) and x.is_cpu and x.dim() == 2) or torch.is_autocast_enabled("cpu"):
-        return False
-    return all(other is None or other.dtype is x.dtype for other in others)
+    return x.is_cpu and _is_plain(x, *others)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -80,13 +90,22 @@ class _Add(torch.autograd.Function):
 
 class _WithScores(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, h: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.save_for_backward(h, weight)
-        padded = functional.pad(weight.t(), (0, max(0, FAST_COLUMNS - len(weight))))
-        return h, _product(h, padded.contiguous())[:, : len(weight)]
+    def forward(ctx: Any, h: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(h, weight := _block_diagonal(atts), *atts)
+        if h.is_cpu:
+            padded = functional.pad(weight.t(), (0, max(0, FAST_COLUMNS - len(weight))))
+            scores = _product(h, padded.contiguous())[:, : len(weight)]
+        else:
+            scores = functional.linear(h, weight)
+        return h, *scores.chunk(len(atts), 1)
 
     @staticmethod
-    def backward(ctx: Any, grad_h: Tensor, grad_scores: Tensor) -> tuple[Tensor, Tensor]:
-        h, weight = ctx.saved_tensors
-        in_place = is_concrete(grad_h, grad_scores) and not torch.is_grad_enabled()
-        return (Tensor.addmm_ if in_place else Tensor.addmm)(grad_h, grad_scores, weight), grad_scores.t() @ h
+    def backward(ctx: Any, grad_h: Tensor, *grads: Tensor) -> tuple[Tensor, ...]:
+        (h, weight, *atts), grad_scores = ctx.saved_tensors, torch.cat(grads, 1)
+        if is_concrete(grad_h, grad_scores) and not torch.is_grad_enabled():
+            grad_h.addmm_(grad_scores, weight)
+        else:
+            grad_h = grad_h.addmm(grad_scores, _block_diagonal(atts))
+        _, heads, width = atts[0].shape
+        blocks = (grad_scores.t() @ h).view(len(atts), heads, heads, width)
+        return grad_h, *blocks.diagonal(dim1=1, dim2=2).mT.split(1)

@@ -42,8 +42,8 @@ def test_rows_wider_than_the_grid():
 
 
 def test_the_stream_is_the_current_one_of_the_tensors_device():
-    with mock.patch("torch.cuda.current_stream", lambda device: mock.Mock(cuda_stream=100 + device.index)):
-        assert cuda.queue_of(torch.device("cuda", 3)) == (3, 103)
+    with mock.patch("torch._C._cuda_getCurrentRawStream", lambda device: 100 + device, create=True):
+        assert cuda.queue_of(mock.Mock(get_device=lambda: 3)) == (3, 103)
 
 
 @dataclasses.dataclass
@@ -56,6 +56,7 @@ class Runtime:
 def runtime(monkeypatch):
     state = Runtime(mock.Mock())
     monkeypatch.setattr(torch.cuda, "current_stream", lambda _: state.stream)
+    monkeypatch.setattr(once, "stream_handle", lambda _: id(state.stream))
     monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: state.capturing)
     monkeypatch.setattr(torch.Tensor, "record_stream", lambda tensor, stream: stream.holds(tensor.tolist()))
     return state

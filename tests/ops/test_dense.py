@@ -12,7 +12,8 @@ def _as_if_large(monkeypatch):
 
 
 def layer(x, weight, bias, att):
-    h, scores = dense.with_head_scores(dense.linear(x, weight, bias), att)
+    h, *scores = dense.with_head_scores(dense.linear(x, weight, bias), *att.split(1))
+    scores = torch.cat(scores, 1)
     return torch.cat([dense.add(dense.add(h * 2, bias), x), scores], 1)
 
 

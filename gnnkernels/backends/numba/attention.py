@@ -12,11 +12,11 @@ from gnnkernels.backends.attention import (
     Gradients,
     Kind,
     Upstream,
-    attend_in_pieces,
-    differentiate_in_pieces,
+    allocate_gradients,
+    allocate_per_item,
+    drop_pieces,
 )
 from gnnkernels.backends.csr import Csr
-from gnnkernels.backends.interface import accumulator
 from gnnkernels.backends.numba.heads import after_dropout, any_above, per_column, sum_heads, tiles_for
 from gnnkernels.backends.numba.launch import Kernel, Pointer, as_float, tasks_for
 from gnnkernels.backends.numba.rows import reduce_rows
@@ -31,17 +31,32 @@ SLACK = 16
 
 
 def attend(csr: Csr, a: Attention) -> tuple[Tensor, Tensor]:
-    lowest = torch.finfo(accumulator(a.value.dtype)).min
-    return attend_in_pieces(
-        reduce_rows, csr, csr.hubs(PIECE_SIZE), a, lambda *out: _launch(_attend, lowest, csr, a, *out)
-    )
+    hubs, (heads, width) = csr.hubs(PIECE_SIZE), a.value.shape[1:]
+    out, peak, total = (allocate_per_item(csr, hubs, a, *shape) for shape in [(heads, width), (heads,), (heads,)])
+    if out.numel():
+        _launch(_attend, torch.finfo(out.dtype).min, csr, a, out, peak, total)
+    log_total = peak.add_(total.log_())
+    if hubs.num_hubs:  # a piece counts as much as its share of the hub's total
+        of_pieces, hub_of_piece = hubs.by_hub, torch.searchsorted(hubs.row, hubs.piece_row)
+        highest = reduce_rows(of_pieces, "max", log_total[csr.num_rows :])
+        shares = (log_total[csr.num_rows :] - highest[hub_of_piece]).exp_()
+        total = reduce_rows(of_pieces, "sum", shares)
+        out[hubs.row] = reduce_rows(of_pieces, "sum", out[csr.num_rows :], shares).div_(total[..., None])
+        log_total[hubs.row] = highest + total.log_()
+    drop_pieces(csr, hubs, out, log_total)
+    return out, log_total
 
 
 def attend_backward(csr: Csr, a: Attention, upstream: Upstream, by_source: bool) -> Gradients:
-    def launch(gradients: Gradients) -> None:
+    hubs = csr.hubs(PIECE_SIZE)
+    gradients = allocate_gradients(a, csr.num_rows + hubs.num_pieces, csr.num_edges, by_source)
+    if gradients.row.numel():
         _launch(_attend_backward, by_source, csr, a, *gradients, *upstream)
-
-    return differentiate_in_pieces(reduce_rows, csr, csr.hubs(PIECE_SIZE), a, by_source, launch)
+    for each in gradients[:2]:
+        if each is not None and hubs.num_hubs:
+            each[hubs.row] = reduce_rows(hubs.by_hub, "sum", each[csr.num_rows :])
+    drop_pieces(csr, hubs, *gradients[:2])
+    return gradients
 
 
 def _launch(kernel: Kernel, constant: Any, csr: Csr, a: Attention, *own: Tensor | None) -> None:

@@ -1,6 +1,7 @@
 """The Triton back end, which needs no CUDA compiler: launchers for the kernels beside this file."""
 
 import contextlib
+import functools
 from typing import Any
 
 import torch
@@ -8,16 +9,17 @@ import triton
 import triton.language as tl
 
 from gnnkernels.backends.attention import Gradients, Upstream
+from gnnkernels.backends.csr import Csr, Hubs
 from gnnkernels.backends.gpu import AttentionJob, EdgesJob, GpuBackend, RowsJob
-from gnnkernels.backends.interface import COMBINER, EdgeOp, accumulator, identity
-from gnnkernels.backends.triton.attention import attend_backward_kernel, attend_kernel
+from gnnkernels.backends.interface import COMBINER, EdgeOp, Mode, accumulator, identity, row_width
+from gnnkernels.backends.triton.attention import attend_backward_kernel, attend_kernel, merge_attention_kernel
 from gnnkernels.backends.triton.edges import dot_edges_kernel, map_edges_kernel
 from gnnkernels.backends.triton.rows import merge_pieces_kernel, reduce_rows_kernel
 
 WARPS = 2  # a program waits for its longest row, so it is kept small; two warps still let an SM fill up
 # Given no register budget, ptxas saves registers by spilling, or by waiting for each load before the next.
 REGISTERS, ATTENTION_REGISTERS = 96, 168
-BATCH = 4  # loads in flight before any is used
+BATCH, MERGE_BATCH = 4, 8  # loads in flight before any is used
 
 _WIDE = {torch.float32: tl.float32, torch.float64: tl.float64, torch.int64: tl.int64}
 _INTERPRETED = not isinstance(reduce_rows_kernel, triton.JITFunction)
@@ -40,9 +42,7 @@ class Triton(GpuBackend):
     def launch_rows(self, job: RowsJob) -> None:
         csr, hubs, (width, heads, vector) = job.csr, job.hubs, job.features
         rival, rival_weight, best = job.winners
-        wide, combiner = accumulator(job.x.dtype), COMBINER[job.mode]
-        pivot = job.center if best is None else best
-        mode = {"MODE": job.mode, "COMBINER": combiner, "IDENTITY": identity(combiner, wide), "WIDE": _WIDE[wide]}
+        pivot, mode = job.center if best is None else best, _constants_of(job.mode, job.x.dtype)
         _launch(
             reduce_rows_kernel, job.out, hubs.num_pieces + csr.num_rows, width, vector,
             job.partial, csr.ptr, csr.col, None if job.weight is None and rival_weight is None else csr.edge,
@@ -50,10 +50,7 @@ class Triton(GpuBackend):
             hubs.num_pieces, hubs.piece_size, heads, HAS_HEADS=heads > 1, BATCH=BATCH, **mode,
         )  # fmt: skip
         if hubs.num_hubs:
-            _launch(
-                merge_pieces_kernel, job.out, hubs.num_hubs, width, 1,
-                job.partial, csr.ptr, hubs.row, hubs.first_piece, job.x, pivot, BATCH=2 * BATCH, **mode,
-            )  # fmt: skip
+            _merge(csr, hubs, job.out, job.partial, job.x, pivot, mode)
 
     def launch_dot(self, job: EdgesJob) -> None:
         width, heads, vector = job.features
@@ -70,16 +67,39 @@ class Triton(GpuBackend):
             job.source, job.target, job.x_src, job.x_dst, OP=op, WIDE=_WIDE[accumulator(job.out.dtype)],
         )  # fmt: skip
 
-    def launch_attend(self, job: AttentionJob, out: torch.Tensor, peak: torch.Tensor, total: torch.Tensor) -> None:
-        _launch_attention(attend_kernel, job, out, peak, total, BATCH=BATCH // 2, LOWEST=torch.finfo(out.dtype).min)
+    def launch_attend(self, job: AttentionJob, out: torch.Tensor, log_total: torch.Tensor) -> None:
+        (width, heads, _), csr, hubs, _ = job
+        lowest = torch.finfo(out.dtype).min
+        _launch_attention(attend_kernel, job, out, log_total, BATCH=BATCH // 2, LOWEST=lowest)
+        if hubs.num_hubs:
+            _launch(
+                merge_attention_kernel, out, hubs.num_hubs * heads, width // heads, 1,
+                log_total, hubs.row, hubs.first_piece, csr.num_rows, heads, BATCH=MERGE_BATCH, LOWEST=lowest,
+            )  # fmt: skip
 
     def launch_attend_backward(
         self, job: AttentionJob, upstream: Upstream, by_source: bool, gradients: Gradients
     ) -> None:
         _launch_attention(attend_backward_kernel, job, *gradients, *upstream, BY_SOURCE=by_source)
+        for each in gradients[:2]:
+            if each is not None and job.hubs.num_hubs:
+                _merge(job.csr, job.hubs, each, each[job.csr.num_rows :], None, None, _constants_of("sum", each.dtype))
 
 
 BACKEND = Triton()
+
+
+@functools.cache
+def _constants_of(mode: Mode, dtype: torch.dtype) -> dict[str, Any]:
+    wide, combiner = accumulator(dtype), COMBINER[mode]
+    return {"MODE": mode, "COMBINER": combiner, "IDENTITY": identity(combiner, wide), "WIDE": _WIDE[wide]}
+
+
+def _merge(csr: Csr, hubs: Hubs, out: torch.Tensor, partial: Any, x: Any, pivot: Any, mode: dict[str, Any]) -> None:
+    _launch(
+        merge_pieces_kernel, out, hubs.num_hubs, row_width(out), 1,
+        partial, csr.ptr, hubs.row, hubs.first_piece, x, pivot, BATCH=MERGE_BATCH, **mode,
+    )  # fmt: skip
 
 
 def _launch_attention(kernel: Any, job: AttentionJob, out: torch.Tensor, *own: Any, **constants: Any) -> None:

@@ -14,7 +14,7 @@ SIZES = ["num_items", "packs", "num_rows", "num_pieces", "piece_size", "heads", 
 
 @triton.jit(do_not_specialize=SIZES)
 def attend_kernel(
-    out: tl.tensor, num_items: tl.tensor, packs: tl.tensor, peaks: tl.tensor, totals: tl.tensor,
+    out: tl.tensor, num_items: tl.tensor, packs: tl.tensor, log_total: tl.tensor,
     value: tl.tensor, source: tl.tensor, target: tl.tensor, extra: tl.tensor, att: tl.tensor, seed: tl.tensor,
     ptr: tl.tensor, col: tl.tensor, edge: tl.tensor, piece_row: tl.tensor, piece_begin: tl.tensor,
     num_rows: tl.tensor, num_pieces: tl.tensor, piece_size: tl.tensor, heads: tl.tensor, drop_below: tl.tensor,
@@ -55,8 +55,36 @@ def attend_kernel(
     total = tl.where(total < 1, 1, total)  # below 1 only if no score was finite
     here = tl.where(is_piece, num_rows + number, row) * heads + head
     tl.store(out + here * width + column, result * (_kept_scale(drop_below, WIDE) / total), exists & (column < width))
-    tl.store(peaks + here, peak, exists)
-    tl.store(totals + here, total, exists)
+    tl.store(log_total + here, peak + tl.log(total), exists)
+
+
+@triton.jit(do_not_specialize=["num_items", "packs", "num_rows", "heads"])
+def merge_attention_kernel(
+    out: tl.tensor, num_items: tl.tensor, packs: tl.tensor,
+    log_total: tl.tensor, hub_row: tl.tensor, first_piece: tl.tensor, num_rows: tl.tensor, heads: tl.tensor,
+    VECTOR: tl.constexpr, ITEMS: tl.constexpr, COLUMNS: tl.constexpr, BATCH: tl.constexpr, LOWEST: tl.constexpr,
+) -> None:  # fmt: skip
+    """An item is one head of a hub. It attends to its pieces, whose scores are their `log_total`."""
+    WIDE: tl.constexpr = out.dtype.element_ty
+    item, column = my_block(num_items, ITEMS, COLUMNS)
+    width, exists, hub, head = packs.to(tl.int64) * VECTOR, item < num_items, item // heads, item % heads
+    first = tl.load(first_piece + hub, exists, 0).to(tl.int64)
+    length = (tl.load(first_piece + hub + 1, exists, 0) - first).to(tl.int32)
+    peak, total = tl.full((ITEMS, 1), LOWEST, WIDE), tl.zeros((ITEMS, 1), WIDE)
+    result = tl.zeros((ITEMS, COLUMNS), WIDE)
+    done, longest = 0, tl.max(length)
+    while done < longest:
+        for k in tl.static_range(BATCH):
+            there, active = (first + num_rows + done + k) * heads + head, done + k < length
+            score = tl.load(log_total + there, active, float("-inf"))
+            raised = tl.where(score > peak, score, peak)
+            shrink, weight = tl.exp(peak - raised), tl.exp(score - raised)
+            peak, total = raised, total * shrink + weight
+            result = result * shrink + weight * _load(out, there, active, column, width, WIDE)
+        done += BATCH
+    here = tl.load(hub_row + hub, exists, 0).to(tl.int64) * heads + head
+    tl.store(out + here * width + column, result / total, exists & (column < width))
+    tl.store(log_total + here + column, peak + tl.log(total), exists & (column == 0))
 
 
 @triton.jit(do_not_specialize=SIZES)
