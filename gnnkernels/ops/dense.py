@@ -1,7 +1,8 @@
 """The dense steps around an aggregation.
 
-On a CPU, faulting in a large result takes torch as long as computing it, so in plain eager code these write into
-recycled memory. Everywhere else they are the ordinary torch expressions.
+On a CPU, faulting in a large result takes torch as long as computing it, and a BLAS is slow on such tall operands. So
+in plain eager code these write into recycled memory, with our own products where the weights are small. Everywhere else
+they are the ordinary torch expressions.
 """
 
 from collections.abc import Sequence
@@ -11,14 +12,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from gnnkernels import backends
 from gnnkernels.backends import memory
 from gnnkernels.graph.tracing import is_concrete
 
-FAST_COLUMNS = 16  # MKL's product with fewer columns than this took up to three times as long
+MOST_WEIGHTS = 1 << 15  # up to 128 x 128 ours were 1.1 to 2.4 times as fast as MKL's products; at 512 x 512, slower
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if _is_plain_cpu(x, weight, bias) and x.shape[0] * max(weight.shape) * x.itemsize >= memory.RECYCLE_FROM:
+    """`x @ weight.T + bias`. If `x` is a matrix, `bias` may have a row for each of its rows."""
+    if _is_plain_cpu(x, weight, bias) and _is_tall(x, weight):
         return _Linear.apply(x, weight, bias)
     return functional.linear(x, weight, bias)
 
@@ -48,34 +51,59 @@ def _block_diagonal(atts: Sequence[Tensor]) -> Tensor:
 def _is_plain(x: Tensor, *others: Tensor | None) -> bool:
     if not (is_concrete(x, *others) and x.dim() == 2) or torch.is_autocast_enabled(x.device.type):
         return False
-    return all(other is None or other.dtype is x.dtype for other in others)
+    return all(other is None or (other.dtype is x.dtype and other.device == x.device) for other in others)
 
 
 def _is_plain_cpu(x: Tensor, *others: Tensor | None) -> bool:
     return x.is_cpu and _is_plain(x, *others)
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
-    if torch.is_grad_enabled() or not _is_plain_cpu(a, b):
-        return a @ b
-    return torch.mm(a, b, out=memory.empty(a, (a.shape[0], b.shape[1])))
+def _is_tall(x: Tensor, weight: Tensor) -> bool:
+    return x.shape[0] * max(weight.shape) * x.itemsize >= memory.RECYCLE_FROM
+
+
+def _kernels(x: Tensor, weight: Tensor, *others: Tensor | None) -> Any:
+    """Our products, if they are the faster for `x` and weights of this size, and nothing needs their derivatives."""
+    is_suited = x.dtype in (torch.float32, torch.float64) and 0 < weight.numel() <= MOST_WEIGHTS
+    if is_suited and not torch.is_grad_enabled() and _is_plain_cpu(x, weight, *others) and _is_tall(x, weight):
+        return backends.load("numba")
+    return None
+
+
+def _product(x: Tensor, weight: Tensor, start: Tensor | None = None) -> Tensor:
+    """`start + x @ weight`"""
+    if kernels := _kernels(x, weight, start):
+        return kernels.product(*(None if each is None else memory.contiguous(each) for each in (x, weight, start)))
+    is_recycled = not torch.is_grad_enabled() and _is_plain_cpu(x, weight, start)
+    out = memory.empty(x, (x.shape[0], weight.shape[1])) if is_recycled else None
+    return torch.mm(x, weight, out=out) if start is None else torch.addmm(start, x, weight, out=out)
+
+
+def _weight_gradients(x: Tensor, weight: Tensor, grad: Tensor, with_bias: bool) -> tuple[Tensor, Tensor | None]:
+    if kernels := _kernels(x, weight, grad):
+        return kernels.transposed_product(memory.contiguous(x), memory.contiguous(grad), with_bias)
+    return grad.t() @ x, grad.sum(0) if with_bias else None
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        shape = x.shape[0], weight.shape[0]
+        if x.shape[1] != weight.shape[1] or (bias is not None and bias.shape not in (shape, shape[1:])):
+            shapes = [list(each.shape) for each in (x, weight, bias) if each is not None]
+            raise ValueError(f"the input, weight and bias have shapes that do not fit together: {shapes}")
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
-        out = _product(x, weight.t())
-        return out if bias is None else out.add_(bias)
+        ctx.is_one_row = bias is not None and bias.dim() == 1
+        return _product(x, weight.t(), bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight), needs = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            _product(grad, weight) if needs[0] else None,
-            grad.t() @ x if needs[1] else None,
-            grad.sum(0) if needs[2] else None,
+        grad_weight, sums = (
+            _weight_gradients(x, weight, grad, needs[2] and ctx.is_one_row) if needs[1] else (None, None)
         )
+        # Without `sums`, autograd adds up the rows for a bias that was broadcast.
+        return _product(grad, weight) if needs[0] else None, grad_weight, grad if needs[2] and sums is None else sums
 
 
 class _Add(torch.autograd.Function):
@@ -85,19 +113,14 @@ class _Add(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        return grad, grad  # autograd sums it over the rows for a term that was broadcast
+        return grad, grad
 
 
 class _WithScores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, h: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
         ctx.save_for_backward(h, weight := _block_diagonal(atts), *atts)
-        if h.is_cpu:
-            padded = functional.pad(weight.t(), (0, max(0, FAST_COLUMNS - len(weight))))
-            scores = _product(h, padded.contiguous())[:, : len(weight)]
-        else:
-            scores = functional.linear(h, weight)
-        return h, *scores.chunk(len(atts), 1)
+        return h, *_product(h, weight.t()).chunk(len(atts), 1)
 
     @staticmethod
     def backward(ctx: Any, grad_h: Tensor, *grads: Tensor) -> tuple[Tensor, ...]:
@@ -107,5 +130,5 @@ class _WithScores(torch.autograd.Function):
         else:
             grad_h = grad_h.addmm(grad_scores, _block_diagonal(atts))
         _, heads, width = atts[0].shape
-        blocks = (grad_scores.t() @ h).view(len(atts), heads, heads, width)
+        blocks = _weight_gradients(h, weight, grad_scores, False)[0].view(len(atts), heads, heads, width)
         return grad_h, *blocks.diagonal(dim1=1, dim2=2).mT.split(1)

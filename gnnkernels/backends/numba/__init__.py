@@ -4,11 +4,23 @@ import torch
 
 from gnnkernels.backends.numba import host
 from gnnkernels.backends.numba.attention import attend, attend_backward
+from gnnkernels.backends.numba.dense import product, transposed_product
 from gnnkernels.backends.numba.edges import dot_edges, map_edges
 from gnnkernels.backends.numba.rows import reduce_rows
 from gnnkernels.backends.numba.sort import equal, sort_edges
 
-__all__ = ["attend", "attend_backward", "declines", "dot_edges", "equal", "map_edges", "reduce_rows", "sort_edges"]
+__all__ = [
+    "attend",
+    "attend_backward",
+    "declines",
+    "dot_edges",
+    "equal",
+    "map_edges",
+    "product",
+    "reduce_rows",
+    "sort_edges",
+    "transposed_product",
+]
 
 LACKS: frozenset[str] = frozenset()
 

@@ -49,12 +49,12 @@ class TileModel(models.PrimitiveModel):
 class Tiling:
     """How a row of `width` columns in `heads` equal heads is cut into tiles, none of which crosses a head."""
 
-    def __init__(self, dtype: torch.dtype, width: int, heads: int) -> None:
+    def __init__(self, dtype: torch.dtype, width: int, heads: int, most_registers: int = host.ACCUMULATORS) -> None:
         head_width = width // heads
         native = host.REGISTER_BYTES // accumulator(dtype).itemsize
         paired = dtype is torch.bfloat16 and head_width >= 2 * native
         lanes = 2 * native if paired else min(native, 1 << head_width.bit_length() - 1)
-        per_head = -(-head_width // (native * host.ACCUMULATORS))
+        per_head = -(-head_width // (native * most_registers))
         registers = -(-head_width // (lanes * per_head))
         lines, start = [], 0
         for head in range(heads):
