@@ -63,10 +63,12 @@ def of_ptr(ptr: Tensor, size: int) -> Structure:
 
 def derive(graph: Structure, view: str, num_src: int, num_dst: int, device: torch.device) -> Structure:
     """The view of `graph` with this name. `derived_sizes` must agree with it."""
-    name, _, fill = view.partition("=")
+    name, _, option = view.partition("=")
     match name:
         case "reversed":
-            return Structure(graph.target, graph.source, graph.by_source, graph.by_target)
+            own = graph.sorted_weight
+            flipped = None if own is None else lambda dtype, transpose: own(dtype, not transpose)
+            return Structure(graph.target, graph.source, graph.by_source, graph.by_target, graph.weight, flipped)
         case "mean":  # summing over it gives the mean
             return _weighted(
                 graph, device, lambda dtype: graph.by_target().ptr.diff().to(dtype).reciprocal_()[graph.target()]
@@ -82,7 +84,11 @@ def derive(graph: Structure, view: str, num_src: int, num_dst: int, device: torc
             rows = _with_one_loop_each(graph.source(), graph.target(), num_src, num_dst).by_target()
             return of_edges(rows.col, rows.row_of_entry(), num_src, num_dst)
         case "gcn":
-            return _gcn(graph, num_dst, float(fill))
+            return _gcn(graph, num_dst, float(option))
+        case "laplacian":
+            return _laplacian(graph, num_dst, option)
+        case "rescaled":  # of a Laplacian: over its largest entry, less the identity
+            return _weighted(graph, device, lambda dtype: _rescaled(graph, num_dst, dtype))
     raise ValueError(f"unknown view {view!r}")
 
 
@@ -114,6 +120,35 @@ def _gcn(graph: Structure, num_nodes: int, fill: float) -> Structure:
         return product
 
     return _weighted(graph, source.device, weight)
+
+
+def _laplacian(graph: Structure, num_nodes: int, normalization: str) -> Structure:
+    """D - A ("None"), I - D^-1/2 A D^-1/2 ("sym") or I - A D^-1 ("rw"). D counts the edges that leave each node.
+
+    The graph's self-loops are dropped, and the diagonal comes last.
+    """
+    graph = _with_one_loop_each(graph.source(), graph.target(), num_nodes, num_nodes)
+
+    def weight(dtype: torch.dtype) -> Tensor:
+        degree = (graph.by_source().ptr.diff() - 1).to(dtype)
+        if normalization == "None":
+            entries, diagonal = degree.new_ones(len(graph.source())), degree
+        else:
+            scale = degree.pow(-0.5 if normalization == "sym" else -1).masked_fill_(degree == 0, 0)
+            entries, diagonal = scale.index_select(0, graph.source()), torch.ones_like(degree)
+            if normalization == "sym":
+                entries *= scale.index_select(0, graph.target())
+        return torch.cat([-entries[: len(entries) - num_nodes], diagonal])
+
+    return _weighted(graph, graph.source().device, weight)
+
+
+def _rescaled(laplacian: Structure, num_nodes: int, dtype: torch.dtype) -> Tensor:
+    assert laplacian.weight
+    entries = laplacian.weight(dtype)
+    entries = entries / torch.cat([entries, entries.new_ones(1)]).max()  # 1 serves a graph with no edges
+    entries[len(entries) - num_nodes :] -= 1
+    return entries
 
 
 def _with_one_loop_each(source: Tensor, target: Tensor, num_src: int, num_dst: int) -> Structure:

@@ -1,5 +1,6 @@
 """The dense half of a layer."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -40,26 +41,25 @@ class Linear(nn.Module):
         if self.bias is not None:
             nn.init.uniform_(self.bias, -bound, bound)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, with_bias: bool = True) -> Tensor:
         self.expect(x)
-        if x.layout is torch.strided:
-            return dense.linear(x, self.weight, self.bias)
-        out = spmm(x, self.weight.t())
-        return out if self.bias is None else out + self.bias
+        return product(x, self.weight, self.bias if with_bias else None)
 
     def expect(self, x: Tensor) -> None:
         """Check that `x` fits, first taking the size from it if that is still unknown."""
         if self.in_channels == -1:
+            is_fresh = isinstance(self.weight, UninitializedParameter)  # a layer that shares it may have come first
             self._materialise(x.shape[-1])
-            self.reset_parameters()
+            if is_fresh:
+                self.reset_parameters()
         if x.shape[-1] != self.in_channels:
             raise ValueError(f"the input must have {self.in_channels} channels, got shape {list(x.shape)}")
 
     def _materialise(self, in_channels: int) -> None:
-        assert isinstance(self.weight, UninitializedParameter)
-        with torch.inference_mode(False):  # training may follow an inference pass
-            self.weight.materialize((self.out_channels, in_channels))
-        self.in_channels = in_channels
+        if isinstance(self.weight, UninitializedParameter):
+            with torch.inference_mode(False):  # training may follow an inference pass
+                self.weight.materialize((self.out_channels, in_channels))
+        self.in_channels = self.weight.shape[1]
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars or self.in_channels == -1)
@@ -75,3 +75,24 @@ class Linear(nn.Module):
 
     def __repr__(self) -> str:
         return f"Linear({self.in_channels}, {self.out_channels}, bias={self.bias is not None})"
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x weight^T + bias`, for a dense or sparse `x`."""
+    if x.layout is torch.strided:
+        return dense.linear(x, weight, bias)
+    out = spmm(x, weight.t())
+    return out if bias is None else out + bias
+
+
+def is_narrowed(x: Tensor, out_channels: int) -> bool:
+    """Whether `x` is cheaper to aggregate once projected. On a tie it is not: it may need no gradient."""
+    return x.layout is not torch.strided or x.shape[-1] > out_channels
+
+
+def project_aggregate(lin: Any, aggregate: Callable[[Tensor], Tensor], x: Tensor, is_linear: bool) -> Tensor:
+    """`lin(aggregate(x))`. A linear aggregation commutes with the weights, and runs on their narrower side."""
+    if not (is_linear and isinstance(lin, Linear) and is_narrowed(x, lin.out_channels)):
+        return lin(aggregate(x))
+    out = aggregate(lin(x, with_bias=False))
+    return out if lin.bias is None else dense.add(out, lin.bias.to(out.dtype))

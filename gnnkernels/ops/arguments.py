@@ -36,24 +36,51 @@ def check_device(tensor: Tensor, name: str, other: Tensor, other_name: str) -> N
         raise ValueError(f"{name} is on {tensor.device} but {other_name} is on {other.device}; move one with .to()")
 
 
+def unwrapped(indices: Any) -> Any:
+    """The plain tensor inside PyG's `EdgeIndex` or `Index`. Anything else is returned as it is."""
+    is_wrapper = type(indices) is not Tensor and isinstance(indices, Tensor) and hasattr(indices, "_indptr")
+    return indices._data if is_wrapper else indices
+
+
 def link_graph(
-    graph: Any, x_src: Tensor, x_dst: Tensor | None = None, reduce: str = "sum", reverse: bool = False
+    graph: Any,
+    x_src: Tensor,
+    x_dst: Tensor | None = None,
+    reduce: str = "sum",
+    reverse: bool = False,
+    num_dst: int | None = None,
 ) -> tuple[Link, Tensor | None]:
-    """The link for any form of graph, checked against the features at its ends, and a sparse matrix's values."""
+    """The link for any form of graph, checked against the features at its ends, and a sparse matrix's values.
+
+    Sources send and targets receive, also when `reverse` turns the edges round. `num_dst` stands in for `x_dst`.
+    """
     values, backend = None, backends.choice.name
+    num_dst = num_dst if x_dst is None else x_dst.shape[0]
     if isinstance(graph, Graph):
         link = graph._link(backend)
     elif not isinstance(graph, Tensor):
         raise TypeError(f"graph must be a Graph, an edge_index or a sparse matrix, got {type(graph).__name__}")
     elif graph.layout is torch.strided:
-        check_indices(graph, "edge_index", 2)
-        link = link_raw("edges", graph, x_src.shape[0], (x_src if x_dst is None else x_dst).shape[0], backend)
+        sizes = x_src.shape[0], x_src.shape[0] if num_dst is None else num_dst
+        link = _link_edge_index(graph, *(sizes[::-1] if reverse else sizes), backend)
     else:
         link, values = link_sparse(graph, backend, may_merge=reduce == "sum")
-    _check_end(link, x_src, link.num_dst if reverse else link.num_src, "source")
+    sources, targets = (link.num_dst, link.num_src) if reverse else (link.num_src, link.num_dst)
+    _check_end(link, x_src, sources, "source")
     if x_dst is not None:
-        _check_end(link, x_dst, link.num_dst, "target")
+        _check_end(link, x_dst, targets, "target")
+    elif num_dst is not None and num_dst != targets:
+        raise ValueError(f"size asks for {num_dst} target nodes but the graph has {targets}")
     return link.view("reversed") if reverse else link, values
+
+
+def _link_edge_index(edge_index: Any, num_src: int, num_dst: int, backend: str) -> Link:
+    plain = unwrapped(edge_index)
+    check_indices(plain, "edge_index", 2)
+    if plain is not edge_index:  # an `EdgeIndex` may know its sizes
+        rows, columns = edge_index._sparse_size
+        num_src, num_dst = num_src if rows is None else rows, num_dst if columns is None else columns
+    return link_raw("edges", plain, num_src, num_dst, backend)
 
 
 def _check_end(link: Link, x: Tensor, num_nodes: int, end: str) -> None:
@@ -90,6 +117,7 @@ def link_index(index: Any, src: Tensor, dim_size: int | None) -> Link:
     if isinstance(index, Index):
         link = index._link(backends.choice.name)
     else:
+        index = unwrapped(index)
         check_indices(index, "index", 1)
         size = None if dim_size is None else checked_size(dim_size, "dim_size")
         link = link_raw("index", index, index.shape[0], size, backends.choice.name)

@@ -17,8 +17,11 @@ from gnnkernels.ops.linear import aggregate, edge_dot
 from gnnkernels.ops.primitive import Primitive
 
 
-def gcn_weights(link: Link, weight: Tensor, fill: float) -> Tensor:
-    """Normalise one weight per edge, differentiably, for `gcn_aggregate`."""
+def gcn_weights(link: Link, weight: Tensor, fill: float, check: bool = True) -> tuple[Link, Tensor]:
+    """Normalise one weight per edge, differentiably. The graph's own loops stay in the link, with the weight 0.
+
+    `check` refuses negative degrees, which on a GPU takes a synchronisation.
+    """
     if fill:
         is_loop = link.indices[0] == link.indices[1]
         ordinal = torch.arange(1, weight.shape[0] + 1, device=weight.device)
@@ -26,16 +29,14 @@ def gcn_weights(link: Link, weight: Tensor, fill: float) -> Tensor:
         loop_weight = torch.nn.functional.pad(weight, (1, 0), value=fill)[last_loop]
         link, weight = link.view("looped"), torch.cat([weight.masked_fill(is_loop, 0), loop_weight])
     degree = aggregate(link.view("targets"), weight, None, "sum")
-    isolated = is_isolated(link, degree.detach())
+    return link, weight * symmetric_scale(link, degree, check)
+
+
+def symmetric_scale(link: Link, degree: Tensor, check: bool = True) -> Tensor:
+    """For each edge, one over the root of the product of its ends' degrees, or 0 if either is 0."""
+    isolated = is_isolated(link, degree.detach()) if check else degree == 0
     scale = degree.masked_fill(isolated, 1).rsqrt().masked_fill(isolated, 0)
-    return weight * edge_dot(link, scale, scale, *NO_WINNERS, 0)
-
-
-def gcn_aggregate(link: Link, x: Tensor, normalised: Tensor | None, fill: float) -> Tensor:
-    """Without weights, the loops and the normalisation are built once and kept with the graph."""
-    if normalised is None:
-        return aggregate(link.view(f"gcn={fill}"), x, None, "sum")
-    return aggregate(link.view("looped") if fill else link, x, normalised, "sum")
+    return edge_dot(link, scale, scale, *NO_WINNERS, 0)
 
 
 class IsIsolated(Primitive):
@@ -46,7 +47,7 @@ class IsIsolated(Primitive):
             at = tuple(negative.nonzero()[0].tolist())
             raise ValueError(
                 f"node {at[0]} has the negative degree {degree[at]:g}, which has no square root; "
-                "each node's edge weights must sum to 0 or more, or else set normalize=False"
+                "each node's edge weights must sum to 0 or more, or else turn normalisation off"
             )
         return degree == 0
 
