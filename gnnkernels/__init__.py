@@ -3,11 +3,13 @@
 from gnnkernels import io, nn
 from gnnkernels.backends import backend
 from gnnkernels.graph import Graph, Index, cache
+from gnnkernels.nn.convert import accelerate
 from gnnkernels.ops import dot_attention, gat_attention, gather, gatv2_attention, scatter, sddmm, segment, softmax, spmm
 
 __all__ = [
     "Graph",
     "Index",
+    "accelerate",
     "backend",
     "cache",
     "dot_attention",

@@ -47,7 +47,7 @@ class Variance(Reducer):
         wide = x.to(torch.float32 if x.is_mps else torch.float64)
         weight = None if weight is None else weight.to(wide.dtype)
         mean_square = aggregate(link, wide.square(), None if weight is None else weight.square(), "mean")
-        out = mean_square - aggregate(link, wide, weight, "mean").square()
+        out = (mean_square - aggregate(link, wide, weight, "mean").square()).clamp(min=0)
         if self.root:
             out = out.clamp(min=SMALLEST_VARIANCE).sqrt().masked_fill(out <= SMALLEST_VARIANCE, 0)
         return out.to(x.dtype)

@@ -115,6 +115,10 @@ def test_bipartite(name, args, batch):
     assert_same(against[0]((x_src, x_dst), edge_index.flip(0)), theirs((x_src, x_dst), edge_index))
 
 
+def test_gin_takes_integer_features():
+    assert_twins_agree(*twins("GINConv", mlp(5, 3), 0.3, True), torch.randint(3, (9, 5)), edges())
+
+
 @each(LAZY)
 def test_lazy_sizes(name, args):
     first = getattr(gk.nn, name)(-1, *args[1:]).double()
