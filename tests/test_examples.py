@@ -36,7 +36,9 @@ def test_a_missing_file_gets_one_line(tmp_path):
     assert re.fullmatch(r"error: .*missing\.csv.*\n", done.stderr)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/ops.md", "docs/attention.md", "docs/layers.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/ops.md", "docs/attention.md", "docs/layers.md", "docs/migration.md"]
+)
 def test_code_in_the_docs_runs(page):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert snippets
