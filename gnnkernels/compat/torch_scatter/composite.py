@@ -22,7 +22,7 @@ def scatter_std(
     groups, correction = scatter_groups(src, index, dim, out, dim_size), int(unbiased)
     if out is None:
         return groups.reduce(src, "std", correction)
-    variance = groups.reduce(_widened(src), "var", correction) + out / (groups.count(src) - correction).clamp(min=1)
+    variance = groups.reduce(_widened(src), "var", correction) + out / (groups.counts(src) - correction).clamp(min=1)
     return out.copy_(variance.where(variance != 0, 0).sqrt())  # `where` stops the root's infinite slope at 0
 
 

@@ -43,7 +43,7 @@ class Groups(NamedTuple):
             values = functional.pad(values, (0, 0) * (values.dim() - 1 - self.dim) + (0, 1))
         return self.from_rows(spread(self.link, self.to_rows(values)), values, self.length)
 
-    def count(self, like: Tensor) -> Tensor:
+    def counts(self, like: Tensor) -> Tensor:
         """The size of each group, in a shape that broadcasts with a result."""
         return self.reduce(self.ones(like, self.length), "sum")
 
@@ -105,7 +105,8 @@ def by_ptr(src: Tensor, indptr: Tensor, dim: int, length: int) -> Groups:
     """The segments of `length` positions. `src` gives the other dimensions."""
     if not indptr.shape[-1]:
         indptr = indptr.new_zeros((*indptr.shape[:-1], 1))
-    size, lanes = indptr.shape[-1] - 1, ()
+    size = indptr.shape[-1] - 1
+    lanes: tuple[int, ...] = ()
     if indptr.dim() > 1:
         indptr, lanes = _without_repeats(indptr, shape_with(src, dim, size + 1), dim)
     if not lanes:

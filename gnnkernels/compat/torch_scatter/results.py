@@ -35,7 +35,7 @@ def reduce_into(out: Tensor | None, groups: Groups, src: Tensor, reduce: str) ->
     if reduce == "mean":
         total = groups.reduce(src.to(accumulator(src.dtype)), "sum") + out
         rounding = None if src.is_floating_point() else "floor"
-        return out.copy_(total.div(groups.count(src).clamp(min=1), rounding_mode=rounding))
+        return out.copy_(total.div(groups.counts(src).clamp(min=1), rounding_mode=rounding))
     result = groups.reduce(src, reduce)
     if reduce in ("max", "min"):
         return out.copy_(result.where(_replaces(result, out, groups, reduce), out))
@@ -59,4 +59,4 @@ def extremum_into(out: Tensor | None, groups: Groups, src: Tensor, reduce: str) 
 
 def _replaces(best: Tensor, out: Tensor, groups: Groups, reduce: str) -> Tensor:
     is_better = best > out if reduce == "max" else best < out
-    return (is_better | best.isnan()) & (groups.count(best) > 0)
+    return (is_better | best.isnan()) & (groups.counts(best) > 0)
