@@ -10,6 +10,7 @@ from torch.utils import _pytree
 
 from gnnkernels.graph.link import traced_size
 from gnnkernels.nn.foreign import is_pyg, pyg_class
+from gnnkernels.ops.arguments import unwrapped
 
 _PER_NODE = ("x", "feat", "pos", "batch", "node_type", "n_id")
 
@@ -149,8 +150,8 @@ def _join_tensors(key: str, values: list[Any], ptr: Tensor, owners: list[Any] | 
     first, dim = values[0], -1 if _holds_node_ids(key) else 0
     if first.layout is not torch.strided:
         raise TypeError(f"collate takes dense tensors, but {key!r} is {first.layout}")
-    if hasattr(first, "as_tensor"):  # PyG's EdgeIndex and Index, whose sizes and order would no longer be true
-        values = [value.as_tensor() for value in values]
+    if type(first) is not Tensor:  # what PyG's `EdgeIndex` knows of its sizes and order would no longer be true
+        values = list(map(unwrapped, values))
     if owners:
         dim = owners[0].__cat_dim__(key, first, owners[0].stores[0])
         steps = [owner.__inc__(key, value, owner.stores[0]) for owner, value in zip(owners, values, strict=True)]

@@ -13,6 +13,7 @@ from gnnkernels.graph import Index
 from gnnkernels.graph.link import Link
 from gnnkernels.graph.tracing import is_concrete
 from gnnkernels.graph.validate import check_indices, size_covering
+from gnnkernels.nn.conv import reset
 from gnnkernels.nn.foreign import is_pyg
 from gnnkernels.ops.arguments import NUMBERS, check_choice, check_features, link_groups, link_ptr, to_front
 from gnnkernels.ops.linear import aggregate
@@ -149,7 +150,7 @@ def _is_small_and_plain(x: Tensor, batch: Tensor) -> bool:
         and x.is_cpu
         and batch.is_cpu
         and x.dim() == 2
-        and x.numel() <= DIRECT_UP_TO
+        and 0 < x.numel() <= DIRECT_UP_TO
         and x.dtype in (torch.float32, torch.float64)
         and batch.shape == x.shape[:1]
         and backends.choice.name == "auto"
@@ -159,9 +160,13 @@ def _is_small_and_plain(x: Tensor, batch: Tensor) -> bool:
 def _add_directly(x: Tensor, batch: Tensor, size: int | None, reduce: str) -> Tensor:
     """On a CPU, torch also adds each graph's rows in order, so this repeats bit for bit too."""
     check_indices(batch, "batch", 1)
-    size = size_covering(batch, size, "batch")
-    total = x.new_zeros(size, x.shape[1]).index_add_(0, batch.clone(), x)  # the caller may edit `batch` before backward
-    return total if reduce == "sum" else total / batch.bincount(minlength=size).clamp_(min=1).unsqueeze(1)
+    try:
+        total = x.new_zeros(int(batch.max()) + 1 if size is None else size, x.shape[1])
+        total.index_add_(0, batch.clone(), x)  # the caller may edit `batch` before the backward pass
+    except (IndexError, RuntimeError):  # torch checks the range, but does not name the bad value
+        size_covering(batch, size, "batch")
+        raise
+    return total if reduce == "sum" else total / batch.bincount(minlength=total.shape[0]).clamp_(min=1).unsqueeze(1)
 
 
 def _reduce_whole(x: Tensor, dim: int, reduce: str) -> Tensor:
@@ -198,12 +203,3 @@ def _check_gate(gate: Tensor, rows: Tensor, link: Link) -> None:
             f"gate_nn and nn must each keep the {link.num_src} nodes and give as many dimensions as the other; "
             f"with the nodes first, they gave shapes {list(gate.shape)} and {list(rows.shape)}"
         )
-
-
-def reset(module: Module) -> None:
-    """Reset a module, or the parts of a container that has no `reset_parameters` of its own."""
-    if callable(own := getattr(module, "reset_parameters", None)):
-        own()
-    else:
-        for child in module.children():
-            reset(child)

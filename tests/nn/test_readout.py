@@ -146,6 +146,8 @@ def test_compiled_once_for_all_sizes():
     [
         (lambda x: global_add_pool(x, BATCH, 3), IndexError, "holds 3"),
         (lambda x: global_add_pool(x, -BATCH), IndexError, "holds -3"),
+        (lambda x: global_add_pool(x.repeat(1, 64), BATCH - 1), IndexError, "holds -1"),
+        (lambda x: global_add_pool(x[:, :1], BATCH.int() - 1), IndexError, "holds -1"),
         (lambda x: global_max_pool(x, BATCH, 3), IndexError, "holds 3"),
         (lambda x: global_mean_pool(x, BATCH[:5]), ValueError, "length 5"),
         (lambda x: global_mean_pool(x, BATCH.float()), TypeError, "float32"),

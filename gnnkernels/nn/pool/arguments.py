@@ -6,12 +6,12 @@ from torch import Tensor
 
 from gnnkernels.graph import Graph, Index
 from gnnkernels.graph.validate import check_indices
-from gnnkernels.ops.arguments import REALS, check_device, check_features, link_graph
+from gnnkernels.ops.arguments import REALS, check_device, check_features, link_graph, unwrapped
 
 
 def assignment(index: Index | Tensor, name: str, nodes: Tensor | None = None) -> Tensor:
     """A cluster or graph for each of `nodes`, as a tensor."""
-    index = index.index if isinstance(index, Index) else index
+    index = index.index if isinstance(index, Index) else unwrapped(index)
     check_indices(index, name, 1)
     if nodes is not None:
         check_device(index, name, nodes, "the nodes' data")

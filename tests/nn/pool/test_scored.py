@@ -4,6 +4,7 @@ import pickle
 
 import pytest
 import torch
+from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
 
 import gnnkernels as gk
@@ -11,7 +12,7 @@ from gnnkernels.nn import pool
 from tests import oracle
 from tests.pooling import assert_same, compiled, seeded_pair
 
-NAMES = ["TopKPooling"]
+NAMES = ["TopKPooling", "SAGPooling"]
 BATCH = torch.tensor([3, 0, 0, 3, 1, 3, 0, 0, 3, 3, 0, 0])  # unsorted, with a graph of one node and one of none
 
 
@@ -47,6 +48,24 @@ def test_matches_pyg(name, batch, options):
     assert_same(lambda layer, x, attn: layer(x, edge_index, batch=batch, attn=attn), ours, theirs, wide, x)
 
 
+@pytest.mark.parametrize(
+    ("gnn", "options"), [("GCNConv", {}), ("GATConv", {"heads": 2}), ("SAGEConv", {"aggr": "max"})]
+)
+def test_any_layer_may_score(gnn, options):
+    ours = pool.SAGPooling(4, GNN=getattr(gk.nn, gnn), **options).double()
+    theirs = pyg.SAGPooling(4, GNN=getattr(pyg, gnn), **options).double()
+    ours.load_state_dict(theirs.state_dict())
+    assert repr(ours) == repr(theirs)
+    edge_index, x, _ = inputs()
+    assert_same(lambda layer, x: layer(x, edge_index, batch=BATCH), ours, theirs, x)
+
+
+def test_a_lazy_scoring_layer_loads_a_checkpoint():
+    ours, theirs, (edge_index, x, _) = pool.SAGPooling(-1).double(), pyg.SAGPooling(4).double(), inputs()
+    ours.load_state_dict(theirs.state_dict())
+    assert_same(lambda layer, x: layer(x, edge_index), ours, theirs, x)
+
+
 def test_attn_may_be_one_number_for_each_node():
     edge_index, x, _ = inputs()
     assert_same(lambda layer, x, attn: layer(x, edge_index, attn=attn), *both("TopKPooling"), x, x[:, 0])
@@ -71,6 +90,7 @@ def test_every_form_of_graph_and_batch(name):
     for same in (layer, copy.deepcopy(layer), pickle.loads(pickle.dumps(layer))):
         torch.testing.assert_close(same(x, gk.Graph(edge_index, 12), ones, gk.Index(BATCH)), expected)
     torch.testing.assert_close(layer(x, edge_index.int(), ones, BATCH), expected)
+    torch.testing.assert_close(layer(x, EdgeIndex(edge_index.contiguous()), ones, BATCH), expected)
     torch.testing.assert_close(layer(x, matrix, None, BATCH), expected)
 
 
@@ -83,7 +103,7 @@ def test_no_nodes(options, batch):
 
 @pytest.mark.parametrize(
     ("name", "options", "batched"),
-    [("TopKPooling", {}, False), ("TopKPooling", {"min_score": 0.2}, True), (NAMES[-1], {}, True)],
+    [("TopKPooling", {}, False), ("TopKPooling", {"min_score": 0.2}, True), ("SAGPooling", {}, True)],
 )
 def test_compiled_once_for_all_sizes(name, options, batched):
     layer = getattr(pool, name)(4, **options).double()
