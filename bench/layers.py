@@ -172,7 +172,7 @@ def gin_epoch(width: int = 32, batch_size: int = 32) -> Calls:
 
     return {
         "PyG": trainer(theirs, pyg.global_add_pool),
-        "gk": trainer(gk.accelerate(copy.deepcopy(theirs)), lambda x, batch, size: gk.scatter(x, batch, 0, size)),
+        "gk": trainer(gk.accelerate(copy.deepcopy(theirs)), gk.nn.global_add_pool),
     }
 
 

@@ -1,6 +1,6 @@
 """Hardware-accelerated sparse aggregation kernels for graph neural networks."""
 
-from gnnkernels import io, nn
+from gnnkernels import compat, io, nn
 from gnnkernels.backends import backend
 from gnnkernels.graph import Graph, Index, cache
 from gnnkernels.nn.convert import accelerate
@@ -12,6 +12,7 @@ __all__ = [
     "accelerate",
     "backend",
     "cache",
+    "compat",
     "dot_attention",
     "gat_attention",
     "gather",

@@ -3,6 +3,7 @@
 from gnnkernels.nn.aggregate import Aggregate
 from gnnkernels.nn.appnp import APPNP
 from gnnkernels.nn.cheb_conv import ChebConv
+from gnnkernels.nn.collate import Batch, collate
 from gnnkernels.nn.combine import Combine
 from gnnkernels.nn.gat_conv import GATConv
 from gnnkernels.nn.gatv2_conv import GATv2Conv
@@ -13,6 +14,8 @@ from gnnkernels.nn.graph_conv import GraphConv
 from gnnkernels.nn.han_conv import HANConv
 from gnnkernels.nn.hetero_conv import HeteroConv
 from gnnkernels.nn.lg_conv import LGConv
+from gnnkernels.nn.pool import SAGPooling, TopKPooling, avg_pool, avg_pool_x, max_pool, max_pool_x
+from gnnkernels.nn.readout import AttentionalAggregation, Readout, global_add_pool, global_max_pool, global_mean_pool
 from gnnkernels.nn.rgcn_conv import RGCNConv
 from gnnkernels.nn.sage_conv import SAGEConv
 from gnnkernels.nn.sg_conv import SGConv
@@ -21,6 +24,8 @@ from gnnkernels.nn.transformer_conv import TransformerConv
 __all__ = [
     "APPNP",
     "Aggregate",
+    "AttentionalAggregation",
+    "Batch",
     "ChebConv",
     "Combine",
     "GATConv",
@@ -33,7 +38,18 @@ __all__ = [
     "HeteroConv",
     "LGConv",
     "RGCNConv",
+    "Readout",
     "SAGEConv",
+    "SAGPooling",
     "SGConv",
+    "TopKPooling",
     "TransformerConv",
+    "avg_pool",
+    "avg_pool_x",
+    "collate",
+    "global_add_pool",
+    "global_max_pool",
+    "global_mean_pool",
+    "max_pool",
+    "max_pool_x",
 ]

@@ -44,16 +44,16 @@ def scatter(
         reduce: "sum", "mean", "max", "min", "mul", "var", "std" or "logsumexp". An integer mean rounds down.
         correction: "var" and "std" divide by the count less this, or by 1 if that is more.
     """
-    _check_reduction(src, reduce, correction)
+    check_reduction(src, reduce, correction)
     rows = to_front(src, dim)
-    out = _reduce(link_groups(index, rows, dim, dim_size), rows, reduce, correction)
+    out = reduce_groups(link_groups(index, rows, dim, dim_size), rows, reduce, correction)
     return out.movedim(0, dim) if dim else out
 
 
 def segment(src: Tensor, ptr: Tensor, reduce: str = "sum", *, correction: int = 0) -> Tensor:
     """Reduce `src[ptr[i]:ptr[i + 1]]` for each i, as `scatter` would. Rows outside every segment are ignored."""
-    _check_reduction(src, reduce, correction)
-    return _reduce(link_ptr(ptr, src), src, reduce, correction)
+    check_reduction(src, reduce, correction)
+    return reduce_groups(link_ptr(ptr, src), src, reduce, correction)
 
 
 def gather(src: Tensor, index: Index | Tensor, dim: int = 0) -> Tensor:
@@ -71,14 +71,14 @@ def gather(src: Tensor, index: Index | Tensor, dim: int = 0) -> Tensor:
     return out.movedim(0, dim) if dim else out
 
 
-def _check_reduction(src: Tensor, reduce: str, correction: int) -> None:
+def check_reduction(src: Tensor, reduce: str, correction: int) -> None:
     check_choice(reduce, "reduce", REDUCTIONS)
     check_features(src, "src", FLOATS if reduce in _FLOAT_ONLY else NUMBERS)
     if not isinstance(correction, int) or correction < 0 or (correction and reduce not in ("var", "std")):
         raise ValueError(f"correction must be an int of 0 or more, and is only for var and std; got {correction!r}")
 
 
-def _reduce(link: Link, src: Tensor, reduce: str, correction: int) -> Tensor:
+def reduce_groups(link: Link, src: Tensor, reduce: str, correction: int) -> Tensor:
     if reduce in _LINEAR:
         return aggregate(link, src, None, reduce)
     out = statistic(link, src, "var" if reduce == "std" else reduce, int(correction))

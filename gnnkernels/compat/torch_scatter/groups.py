@@ -19,7 +19,7 @@ from gnnkernels.graph.tracing import is_concrete
 from gnnkernels.graph.validate import check_ptr, checked_size, size_covering
 from gnnkernels.ops.arguments import NUMBERS, check_device, check_features, link_index
 from gnnkernels.ops.linear import spread
-from gnnkernels.ops.scatter import _check_reduction, _reduce
+from gnnkernels.ops.scatter import check_reduction, reduce_groups
 
 
 class Groups(NamedTuple):
@@ -33,8 +33,8 @@ class Groups(NamedTuple):
     has_spare: bool = False  # one more group, never shown, holds the positions that belong to none
 
     def reduce(self, src: Tensor, reduce: str, correction: int = 0) -> Tensor:
-        _check_reduction(src, reduce, correction)
-        rows = _reduce(self.link, self.to_rows(src), reduce, correction)
+        check_reduction(src, reduce, correction)
+        rows = reduce_groups(self.link, self.to_rows(src), reduce, correction)
         return self.from_rows(editable(rows) if reduce in ("max", "min", "logsumexp") else rows, src, self.size)
 
     def spread(self, values: Tensor) -> Tensor:
