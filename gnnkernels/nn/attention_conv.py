@@ -7,37 +7,35 @@ from torch import Tensor, nn
 
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
+from gnnkernels.nn.conv import Channels, Features, both_ends, glorot, with_listed_loops
+from gnnkernels.nn.reducers import SUMS
 from gnnkernels.ops import dense
 from gnnkernels.ops.arguments import check_choice, check_device, check_features, link_graph
 from gnnkernels.ops.attention import attend
 from gnnkernels.ops.scatter import scatter
 
-Features = Tensor | tuple[Tensor, Tensor | None]
-Channels = int | tuple[int, int]
 Output = Tensor | tuple[Tensor, tuple[Tensor, Tensor]]
 
 
 class AttentionConv(nn.Module):
     def __init__(
-        self, in_channels: Channels, out_channels: int, heads: int, concat: bool, dropout: float, flow: str
+        self, in_channels: Channels, out_channels: int, heads: int, concat: bool, dropout: float, flow: str, aggr: str
     ) -> None:
         super().__init__()
         check_choice(flow, "flow", ("source_to_target", "target_to_source"))
+        check_choice(aggr, f"{type(self).__name__}'s aggr", SUMS)
         if heads < 1 or not 0 <= dropout <= 1:
             raise ValueError(f"heads must be 1 or more and dropout between 0 and 1, got {heads} and {dropout}")
         self.in_channels, self.out_channels, self.heads = in_channels, out_channels, heads
         self.concat, self.dropout, self.flow = concat, dropout, flow
-        self.src_channels, self.dst_channels = (
-            (in_channels, in_channels) if isinstance(in_channels, int) else in_channels
-        )
+        self.src_channels, self.dst_channels = both_ends(in_channels)
         self.joined_channels = out_channels * heads if concat else out_channels
 
     def reset_parameters(self) -> None:
-        for linear in self.children():
+        for linear in filter(None, self._modules.values()):  # as in PyG, a shared one twice: a seed gives its weights
             linear.reset_parameters()  # type: ignore[operator]
         for name, parameter in self.named_parameters(recurse=False):
-            bound = 0 if name == "bias" else (6 / (self.heads + self.out_channels)) ** 0.5
-            nn.init.uniform_(parameter, -bound, bound)
+            nn.init.zeros_(parameter) if name == "bias" else glorot(parameter)
 
     def _pair(self, x: Features) -> tuple[Tensor, Any]:
         if not isinstance(x, Tensor) and self.flow != "source_to_target":
@@ -101,4 +99,4 @@ def _with_one_loop_each(link: Link, edge_attr: Any, fill: float | Tensor | str) 
                 num_loops, edge_attr.shape[1]
             )
         edge_attr = torch.cat([edge_attr, of_loops])
-    return torch.cat([edges, torch.arange(num_loops, device=edges.device).expand(2, -1)], 1), edge_attr
+    return with_listed_loops(edges, num_loops), edge_attr

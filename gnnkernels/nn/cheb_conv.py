@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from gnnkernels.backends.interface import accumulator
 from gnnkernels.nn.conv import Adjacency, Conv, scalar_weights
-from gnnkernels.nn.linear import Linear, is_narrowed
+from gnnkernels.nn.linear import Linear, is_narrowed, project
 from gnnkernels.nn.normalized_conv import check_square
 from gnnkernels.nn.reducers import SUMS
 from gnnkernels.ops import dense
@@ -70,15 +70,15 @@ class ChebConv(Conv):
         x = self._by_node(x)
         shifted = self._shifted_laplacian(x, edge_index, edge_weight, batch, lambda_max)
         out = (self._project_first if is_narrowed(x, self.out_channels) else self._project_last)(shifted, x)
-        return self._from_by_node(out if self.bias is None else dense.add(out, self.bias))
+        return self._from_by_node(out)
 
     def _project_last(self, shifted: Operator, x: Tensor) -> Tensor:
         """The polynomials' own recurrence, T_k = 2 L T_k-1 - T_k-2."""
         first, *others = self.lins
-        out, previous = first(x), None
+        out, previous = project(first, x, self.bias), None
         for lin in others:
             previous, x = x, shifted(x) if previous is None else 2 * shifted(x) - previous
-            out = dense.add(out, lin(x))
+            out = project(lin, x, out)
         return out
 
     def _project_first(self, shifted: Operator, x: Tensor) -> Tensor:
@@ -88,7 +88,7 @@ class ChebConv(Conv):
         for k in range(len(lower) - 1, -1, -1):
             term = torch.add(lower[k](x), shifted(out), alpha=2 if k else 1)
             previous, out = out, term if previous is None else term - previous
-        return out
+        return out if self.bias is None else dense.add(out, self.bias)
 
     def _shifted_laplacian(
         self, x: Tensor, graph: Adjacency, edge_weight: Tensor | None, batch: Tensor | None, lambda_max: Any

@@ -3,8 +3,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from gnnkernels.nn.conv import Channels, both_ends, check_root
-from gnnkernels.nn.linear import Linear
-from gnnkernels.ops import dense
+from gnnkernels.nn.linear import Linear, project
 
 
 class Combine(nn.Module):
@@ -45,6 +44,5 @@ def add_root(out: Tensor, lin: Any, x: Tensor | None) -> Tensor:
     """`out + lin(x)`, or `out` without an `x`."""
     if x is None:
         return out
-    root = lin(x)
-    check_root(out, root)
-    return dense.add(out, root)
+    check_root(out, (*x.shape[:-1], out.shape[-1]))
+    return project(lin, x, out)

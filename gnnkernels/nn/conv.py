@@ -125,12 +125,16 @@ def scalar_weights(link: Link, x: Tensor, edge_weight: Tensor | None, values: Te
     return edge_weights(link, x, edge_weight, values)
 
 
-def check_root(out: Tensor, root: Tensor) -> None:
-    if out.shape != root.shape:
+def check_root(out: Tensor, root_shape: tuple[int, ...]) -> None:
+    if out.shape != root_shape:
         raise ValueError(
-            f"the neighbours' term has shape {list(out.shape)} but the nodes' own has {list(root.shape)}; "
+            f"the neighbours' term has shape {list(out.shape)} but the nodes' own has {list(root_shape)}; "
             "they are added, so must agree"
         )
+
+
+def with_listed_loops(edge_index: Tensor, num_nodes: int) -> Tensor:
+    return torch.cat([edge_index, torch.arange(num_nodes, device=edge_index.device).expand(2, -1)], 1)
 
 
 def densified(x: Tensor) -> Tensor:

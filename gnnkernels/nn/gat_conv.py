@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from gnnkernels.graph import Graph
-from gnnkernels.nn.attention_conv import AttentionConv, Channels, Features, Output
+from gnnkernels.nn.attention_conv import AttentionConv, Output
+from gnnkernels.nn.conv import Channels, Features
 from gnnkernels.nn.linear import Linear
+from gnnkernels.ops.arguments import link_graph
 from gnnkernels.ops.dense import with_head_scores
 
 
@@ -32,8 +34,9 @@ class GATConv(AttentionConv):
         residual: bool = False,
         *,
         flow: str = "source_to_target",
+        aggr: str = "add",
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, concat, dropout, flow)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, flow, aggr)
         self.negative_slope, self.add_self_loops, self.residual = negative_slope, add_self_loops, residual
         self.edge_dim, self.fill_value = edge_dim, fill_value
 
@@ -66,7 +69,7 @@ class GATConv(AttentionConv):
         else:
             h_src, score_src = with_head_scores(h_src, self.att_src)
             if x_dst is None:
-                num_dst = size[1] if size else edge_index.num_dst if isinstance(edge_index, Graph) else x_src.shape[0]
+                num_dst = link_graph(edge_index, x_src, num_dst=size[1] if size else None)[0].num_dst
                 score_dst = h_src.new_zeros(num_dst, self.heads)
             else:
                 _, score_dst = with_head_scores((self.lin or self.lin_dst)(x_dst), self.att_dst)

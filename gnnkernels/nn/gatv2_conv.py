@@ -2,7 +2,8 @@ import torch
 from torch import Tensor, nn
 
 from gnnkernels.graph import Graph
-from gnnkernels.nn.attention_conv import AttentionConv, Channels, Features, Output
+from gnnkernels.nn.attention_conv import AttentionConv, Output
+from gnnkernels.nn.conv import Channels, Features
 from gnnkernels.nn.linear import Linear
 
 
@@ -30,8 +31,9 @@ class GATv2Conv(AttentionConv):
         residual: bool = False,
         *,
         flow: str = "source_to_target",
+        aggr: str = "add",
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, concat, dropout, flow)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, flow, aggr)
         self.negative_slope, self.add_self_loops, self.residual = negative_slope, add_self_loops, residual
         self.edge_dim, self.fill_value, self.share_weights = edge_dim, fill_value, share_weights
         width = heads * out_channels

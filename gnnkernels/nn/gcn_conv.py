@@ -3,9 +3,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from gnnkernels.nn.conv import Adjacency
+from gnnkernels.graph import Graph
+from gnnkernels.nn.conv import Adjacency, with_listed_loops
 from gnnkernels.nn.linear import Linear, project_aggregate
 from gnnkernels.nn.normalized_conv import NormalizedConv, loops_choice
+from gnnkernels.nn.reducers import Basic
 from gnnkernels.ops import dense
 
 
@@ -55,7 +57,15 @@ class GCNConv(NormalizedConv):
     def forward(self, x: Tensor, edge_index: Adjacency, edge_weight: Tensor | None = None) -> Tensor:
         link, weight = self._link_normalized(x, edge_index, edge_weight)
         if self._reduces_by("sum", "mean") and isinstance(self.lin, Linear):
-            out = project_aggregate(self.lin, lambda h: self._propagate(link, h, weight), x, is_linear=True)
-        else:
-            out = self._propagate(link, self.lin(x), weight)
+            return project_aggregate(self.lin, lambda h: self._propagate(link, h, weight), x, True, self.bias)
+        out = self._propagate(link, self.lin(x), weight)
         return out if self.bias is None else dense.add(out, self.bias)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "aggr" not in state:  # pickled by 0.1, which had only the sum, and kept a graph without its added loops
+            self.aggr, self.aggr_module, self.node_dim = "add", Basic("sum"), -2
+            if self._first_call and self._first_call[1] is not None and self.add_self_loops:
+                graph, weight = state["_first_call"]
+                edges = with_listed_loops(graph.edge_index, graph.num_nodes)
+                self._first_call = Graph(edges, graph.num_nodes), weight

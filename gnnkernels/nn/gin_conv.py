@@ -27,7 +27,7 @@ class IsomorphismConv(Conv):
     def _combine(self, aggregated: Tensor, x_root: Tensor | None) -> Tensor:
         if x_root is None:
             return self.nn(aggregated)
-        check_root(aggregated, x_root)
+        check_root(aggregated, x_root.shape)
         return self.nn(torch.addcmul(aggregated, densified(x_root), 1 + self.eps))
 
     def __repr__(self) -> str:

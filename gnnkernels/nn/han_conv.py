@@ -5,9 +5,10 @@ from torch import Tensor, nn
 
 from gnnkernels.nn.conv import Adjacency, Conv, glorot, reset
 from gnnkernels.nn.hetero_conv import EdgeType
-from gnnkernels.nn.linear import Linear, product
+from gnnkernels.nn.linear import Linear
 from gnnkernels.nn.reducers import SUMS
 from gnnkernels.ops.attention import gat_attention
+from gnnkernels.ops.dense import head_scores
 
 ByNodeType = dict[str, Tensor | None]
 
@@ -95,7 +96,7 @@ class HANConv(Conv):
             raise ValueError(f"edge_index_dict has {edge_type}, but the layer was made for {self.metadata[1]}")
         if src not in hidden or dst not in hidden:
             raise ValueError(f"{edge_type} needs features at both ends, but x_dict has only {list(hidden)}")
-        scores = _head_scores(hidden[src], self.lin_src[key]), _head_scores(hidden[dst], self.lin_dst[key])
+        scores = head_scores(hidden[src], self.lin_src[key])[0], head_scores(hidden[dst], self.lin_dst[key])[0]
         value, dropout = hidden[src].unflatten(1, (self.heads, -1)), self.dropout if self.training else 0
         out: Any = gat_attention(graph, value, *scores, None, self.negative_slope, dropout)
         return out.flatten(1).relu()
@@ -112,9 +113,3 @@ class HANConv(Conv):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.out_channels}, heads={self.heads})"
-
-
-def _head_scores(h: Tensor, vectors: Tensor) -> Tensor:
-    """Each head's dot product with its vector, as one matrix product."""
-    diagonal = torch.eye(vectors.shape[1], dtype=vectors.dtype, device=vectors.device)
-    return product(h, (diagonal[:, :, None] * vectors).flatten(1))

@@ -41,9 +41,14 @@ class Linear(nn.Module):
         if self.bias is not None:
             nn.init.uniform_(self.bias, -bound, bound)
 
-    def forward(self, x: Tensor, with_bias: bool = True) -> Tensor:
+    def forward(self, x: Tensor, with_bias: bool = True, plus: Tensor | None = None) -> Tensor:
+        """`plus` is added to the result, which it is shaped like, or else like one of its rows."""
         self.expect(x)
-        return product(x, self.weight, self.bias if with_bias else None)
+        bias = self.bias if with_bias else None
+        if plus is not None and bias is None and x.layout is torch.strided:
+            return dense.linear_plus(x, self.weight, plus)
+        out = product(x, self.weight, bias)
+        return out if plus is None else dense.add(out, plus)
 
     def expect(self, x: Tensor) -> None:
         """Check that `x` fits, first taking the size from it if that is still unknown."""
@@ -90,9 +95,19 @@ def is_narrowed(x: Tensor, out_channels: int) -> bool:
     return x.layout is not torch.strided or x.shape[-1] > out_channels
 
 
-def project_aggregate(lin: Any, aggregate: Callable[[Tensor], Tensor], x: Tensor, is_linear: bool) -> Tensor:
-    """`lin(aggregate(x))`. A linear aggregation commutes with the weights, and runs on their narrower side."""
+def project(lin: Any, x: Tensor, plus: Tensor | None) -> Tensor:
+    """`lin(x) + plus`, where a user may have put any module in place of our `Linear`."""
+    if plus is None:
+        return lin(x)
+    return lin(x, plus=plus) if type(lin) is Linear else lin(x) + plus
+
+
+def project_aggregate(
+    lin: Any, aggregate: Callable[[Tensor], Tensor], x: Tensor, is_linear: bool, plus: Tensor | None = None
+) -> Tensor:
+    """`lin(aggregate(x)) + plus`. A linear aggregation commutes with the weights, and runs on their narrower side."""
     if not (is_linear and isinstance(lin, Linear) and is_narrowed(x, lin.out_channels)):
-        return lin(aggregate(x))
+        return project(lin, aggregate(x), plus)
     out = aggregate(lin(x, with_bias=False))
-    return out if lin.bias is None else dense.add(out, lin.bias.to(out.dtype))
+    out = out if lin.bias is None else dense.add(out, lin.bias.to(out.dtype))
+    return out if plus is None else dense.add(out, plus)

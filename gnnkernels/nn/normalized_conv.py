@@ -10,7 +10,7 @@ from gnnkernels.backends.interface import accumulator
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link, link_raw
 from gnnkernels.graph.tracing import is_concrete
-from gnnkernels.nn.conv import Adjacency, Conv
+from gnnkernels.nn.conv import Adjacency, Conv, with_listed_loops
 from gnnkernels.ops.gcn import gcn_weights
 
 
@@ -84,6 +84,4 @@ def loops_choice(add_self_loops: bool | None, normalize: bool) -> bool:
 
 def _listed(link: Link) -> Tensor:
     """The link's edges with any added loops, in the direction that the caller gave them."""
-    if not link.path.endswith("looped"):
-        return link.indices
-    return torch.cat([link.indices, torch.arange(link.num_dst, device=link.indices.device).expand(2, -1)], 1)
+    return with_listed_loops(link.indices, link.num_dst) if link.path.endswith("looped") else link.indices

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from gnnkernels.graph import Graph
-from gnnkernels.nn.attention_conv import AttentionConv, Channels, Features, Output
+from gnnkernels.nn.attention_conv import AttentionConv, Output
+from gnnkernels.nn.conv import Channels, Features
 from gnnkernels.nn.linear import Linear
 from gnnkernels.ops import dense
 from gnnkernels.ops.attention import attend
@@ -33,8 +34,9 @@ class TransformerConv(AttentionConv):
         root_weight: bool = True,
         *,
         flow: str = "source_to_target",
+        aggr: str = "add",
     ) -> None:
-        super().__init__(in_channels, out_channels, heads, concat, dropout, flow)
+        super().__init__(in_channels, out_channels, heads, concat, dropout, flow, aggr)
         self.beta, self.root_weight, self.edge_dim = beta and root_weight, root_weight, edge_dim
         width = heads * out_channels
         self.lin_key = Linear(self.src_channels, width, bias)
@@ -43,6 +45,7 @@ class TransformerConv(AttentionConv):
         self.lin_edge = Linear(edge_dim, width, bias=False) if edge_dim else None
         self.lin_skip = Linear(self.dst_channels, self.joined_channels, bias)
         self.lin_beta = Linear(3 * self.joined_channels, 1, bias=False) if self.beta else None
+        self.reset_parameters()
 
     def forward(
         self,

@@ -26,6 +26,11 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return functional.linear(x, weight, bias)
 
 
+def linear_plus(x: Tensor, weight: Tensor, term: Tensor) -> Tensor:
+    """`x @ weight.T + term`, in one pass where that gives the same dtype. `term` is as for `add`."""
+    return linear(x, weight, term) if _is_plain(x, weight, term) else functional.linear(x, weight) + term
+
+
 def add(x: Tensor, term: Tensor) -> Tensor:
     """`x + term`, where `term` is like `x` or like one of its rows."""
     if _is_plain_cpu(x, term) and x.nbytes >= memory.RECYCLE_FROM:
@@ -33,14 +38,17 @@ def add(x: Tensor, term: Tensor) -> Tensor:
     return x + term
 
 
+def head_scores(h: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
+    """For each `att` of shape `[1, heads, width]`, its product with each head of `h`: `[nodes, heads]`."""
+    return linear(h, _block_diagonal(atts), None).chunk(len(atts), 1)
+
+
 def with_head_scores(h: Tensor, *atts: Tensor) -> tuple[Tensor, ...]:
-    """`h`, then for each `att` of shape `[1, heads, width]` its product with each head of `h`: `[nodes, heads]`.
+    """`h`, then its `head_scores`.
 
     Use the returned `h` once, and only for attention: the scores' gradient is added to that op's in place.
     """
-    if _is_plain(h, *atts):
-        return _WithScores.apply(h, *atts)
-    return h, *functional.linear(h, _block_diagonal(atts)).chunk(len(atts), 1)
+    return _WithScores.apply(h, *atts) if _is_plain(h, *atts) else (h, *head_scores(h, *atts))
 
 
 def _block_diagonal(atts: Sequence[Tensor]) -> Tensor:

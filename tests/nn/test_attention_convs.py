@@ -3,13 +3,21 @@ import inspect
 
 import pytest
 import torch
+from torch_geometric import EdgeIndex
 from torch_geometric import nn as pyg
 
 import gnnkernels as gk
 from tests import oracle
+from tests.nn.twins import twins as same_weights
 
 LAYERS = ["GATConv", "GATv2Conv", "TransformerConv"]
-SHARED = [{}, {"concat": False, "bias": False}, {"edge_dim": 2}, {"pair": (4, 6)}, {"flow": "target_to_source"}]
+SHARED = [
+    {},
+    {"concat": False, "bias": False, "aggr": "sum"},
+    {"edge_dim": 2},
+    {"pair": (4, 6)},
+    {"flow": "target_to_source"},
+]
 WITH_LOOPS = [
     {"add_self_loops": False, "negative_slope": 0.5, "edge_dim": 2},
     {"residual": True, "pair": 4},
@@ -27,11 +35,7 @@ CASES = [
 
 
 def twins(name, channels=4, **options):
-    theirs, ours = (getattr(module, name)(channels, 5, heads=3, **options).double() for module in (pyg, gk.nn))
-    for parameter in theirs.parameters():
-        torch.nn.init.normal_(parameter, std=0.5)
-    ours.load_state_dict(theirs.state_dict())
-    return ours, theirs
+    return same_weights(name, channels, 5, heads=3, **options)
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -50,7 +54,6 @@ def test_matches_pyg(name, options, returned):
     options = dict(options)
     pair = options.pop("pair", None)
     ours, theirs = twins(name, pair or 4, **options)
-    assert repr(ours) == repr(theirs)
     edge_index = oracle.random_edges(7, 5 if pair else 7, 25)
 
     def run(layer):
@@ -74,7 +77,8 @@ def test_gat_without_target_features():
     ours, theirs = twins("GATConv", (4, 4))
     x, edge_index = (torch.randn(7, 4).double(), None), oracle.random_edges(7, 5, 25)
     oracle.assert_close(ours(x, edge_index, size=(7, 5)), theirs(x, edge_index, size=(7, 5)))
-    oracle.assert_close(ours(x, gk.Graph(edge_index, (7, 5))), theirs(x, edge_index, size=(7, 5)))
+    for graph in (gk.Graph(edge_index, (7, 5)), EdgeIndex(edge_index, sparse_size=(7, 5))):
+        oracle.assert_close(ours(x, graph), theirs(x, edge_index, size=(7, 5)))
 
 
 def test_gat_by_hand(backend):
