@@ -1,20 +1,16 @@
 """One attention layer, forward and backward, from a raw shuffled `edge_index`."""
 
 import ctypes
-import os
 import re
-import subprocess
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import gnnkernels as gk
 from bench.graphs import Edges
-from bench.workloads import Calls, check, features
+from bench.workloads import Calls, features
 
 
 def layer_step(edges: Edges, width: int, heads: int, name: str = "GATConv") -> Calls:
@@ -36,29 +32,6 @@ def layer_step(edges: Edges, width: int, heads: int, name: str = "GATConv") -> C
     if name == "GATConv":
         calls["PyG compiled"] = step(torch.compile(theirs, dynamic=False), [*theirs.parameters()])
     return calls | {"gk": step(ours, [*ours.parameters()])}
-
-
-def dgl_seconds(python: str, edges: Edges, width: int, heads: int) -> list[float]:
-    """Time DGL's GATConv in its own environment, and check its gradient against ours."""
-    x, upstream, edge_index = (
-        features(edges, width).requires_grad_(),
-        features(edges, width),
-        edges.shuffled().edge_index,
-    )
-    ours = gk.nn.GATConv(width, width // heads, heads)
-    tensors = {"x": x, "upstream": upstream, "edge_index": edge_index, **ours.state_dict()}
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(f"{folder}/in.npz", **{key: tensor.detach().numpy() for key, tensor in tensors.items()})
-        environment = os.environ | {"DGLBACKEND": "pytorch", "OMP_NUM_THREADS": str(torch.get_num_threads())}
-        subprocess.run([python, Path(__file__).with_name("dgl_gat.py"), folder], env=environment, check=True)
-        with np.load(f"{folder}/out.npz") as result:
-            check(
-                "DGL",
-                torch.from_numpy(result["gradient"]),
-                torch.autograd.grad(ours(x, edge_index), x, upstream)[0],
-                has_kinks=True,
-            )
-            return result["seconds"].tolist()
 
 
 def peak_bytes(call: Callable[[], Tensor]) -> int:

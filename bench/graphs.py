@@ -11,6 +11,7 @@ from torch import Tensor
 
 import gnnkernels as gk
 
+DATA = Path(os.environ.get("GNNKERNELS_DATA", Path(__file__).parents[2] / "shared" / "data"))
 FILES = {
     "pubmed": "pubmed/pubmed.npz",
     "tolokers": "tolokers/tolokers.npz",
@@ -58,7 +59,7 @@ def symmetrised(edge_index: Tensor, num_nodes: int) -> Edges:
 
 @functools.cache
 def load(name: str) -> Edges:
-    path = Path(os.environ.get("GNNKERNELS_DATA", Path(__file__).parents[2] / "shared" / "data")) / FILES[name]
+    path = DATA / FILES[name]
     if not path.exists():
         pytest.skip(f"{path} is missing; set GNNKERNELS_DATA")
     data = gk.io.read_graph(path)

@@ -3,12 +3,11 @@
 Each function is a workload as in `workloads.py`. Those in `LAYERS` take `(edges, width)`.
 """
 
+import collections
 import copy
 import itertools
-import os
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -22,9 +21,9 @@ from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader
 
 import gnnkernels as gk
-from bench.graphs import Edges
+from bench.graphs import DATA, Edges
 from bench.workloads import Calls, features
-from gnnkernels.graph.cache import MAX_ENTRIES
+from gnnkernels.graph.cache import MAX_ALIKE, MAX_ENTRIES
 
 NUM_RELATIONS = 4
 EDGE_TYPES = [("node", f"relation{number}", "node") for number in range(2)]
@@ -36,9 +35,12 @@ def _steps(
     width: int,
     *graph: Any,
     call: Callable[..., Tensor] = lambda layer, *inputs: layer(*inputs),
-    with_csr: bool = False,
+    for_csr: Callable[[ModuleType], nn.Module] | None = None,
 ) -> Calls:
-    """`make` builds the layer from PyG's `nn` or ours. `graph` follows `x` in the call; by default, the edges."""
+    """`make` builds the layer from PyG's `nn` or ours. `graph` follows `x` in the call; by default, the edges.
+
+    `for_csr` builds PyG's layer for its fastest set-up, a CSR matrix.
+    """
     x, upstream = features(edges, width).requires_grad_(), features(edges, width)
     graph = graph or (edges.shuffled().edge_index,)
     theirs, ours = make(pyg).to(x.device), make(gk.nn).to(x.device)
@@ -48,8 +50,10 @@ def _steps(
         return lambda: torch.autograd.grad(call(layer, x, *graph), [x, *layer.parameters()], upstream)[0]
 
     calls = {"PyG": step(theirs, *graph)}
-    if with_csr:
-        calls["PyG with CSR"] = step(theirs, edges._replace(weight=torch.ones_like(edges.weight)).csr(torch.int64))
+    if for_csr:
+        fastest = for_csr(pyg).to(x.device)
+        fastest.load_state_dict(theirs.state_dict())
+        calls["PyG with CSR"] = step(fastest, edges._replace(weight=torch.ones_like(edges.weight)).csr(torch.int64))
     return calls | {"gk": step(ours, *graph)}
 
 
@@ -57,8 +61,27 @@ def _mlp(in_channels: int, width: int) -> nn.Module:
     return nn.Sequential(nn.Linear(in_channels, width), nn.ReLU(), nn.Linear(width, width))
 
 
+def gcn_layer(edges: Edges, width: int) -> Calls:
+    def make(gnn: ModuleType, cached: bool = False) -> nn.Module:
+        return gnn.GCNConv(width, width, cached=cached)
+
+    return _steps(make, edges, width, for_csr=partial(make, cached=True))
+
+
 def sage_layer(edges: Edges, width: int, aggr: str | list[str] = "mean") -> Calls:
-    return _steps(lambda gnn: gnn.SAGEConv(width, width, aggr), edges, width, with_csr=aggr == "mean")
+    def make(gnn: ModuleType) -> nn.Module:
+        return gnn.SAGEConv(width, width, aggr)
+
+    return _steps(make, edges, width, for_csr=make if aggr == "mean" else None)
+
+
+def sage_on_unseen_graphs(edges: Edges, width: int) -> Calls:
+    """As in mini-batch training. The edges are in another order on each call, with more orders than our cache keeps."""
+    orders = [edges.shuffled().edge_index for _ in range(MAX_ALIKE + 2)]
+    turns = collections.defaultdict(lambda: itertools.cycle(orders))
+    return _steps(
+        lambda gnn: gnn.SAGEConv(width, width), edges, width, call=lambda layer, x, _: layer(x, next(turns[layer]))
+    )
 
 
 def sage_lstm_layer(edges: Edges, width: int) -> Calls:
@@ -116,6 +139,7 @@ def hetero_layer(edges: Edges, width: int) -> Calls:
 
 
 LAYERS = {
+    "GCNConv": gcn_layer,
     "SAGEConv": sage_layer,
     "SAGEConv max": partial(sage_layer, aggr="max"),
     "SAGEConv list": partial(sage_layer, aggr=["mean", "max", "std"]),
@@ -177,7 +201,7 @@ def gin_epoch(width: int = 32, batch_size: int = 32) -> Calls:
 
 
 def _mutag() -> list[Any]:
-    folder = Path(os.environ.get("GNNKERNELS_DATA", Path(__file__).parents[2] / "shared" / "data")) / "MUTAG"
+    folder = DATA / "MUTAG"
     if not folder.exists():
         pytest.skip(f"{folder} is missing; set GNNKERNELS_DATA")
 

@@ -5,6 +5,7 @@ The graph's nodes are cut into runs of `NODES_PER_GRAPH`, which stand for the gr
 
 import copy
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -81,5 +82,17 @@ def attention_readout(edges: Edges, width: int) -> Calls:
     return training(theirs, ours, lambda readout: readout(x, batch), x)
 
 
-def collation(graphs: list[Data]) -> Calls:
-    return {"PyG": lambda: Batch.from_data_list(graphs).edge_index, "gk": lambda: gk.nn.collate(graphs).edge_index}
+def collation(edges: Edges, width: int) -> Calls:
+    """64 graphs, each as large as a molecule. The given one plays no part."""
+    graphs = [Data(torch.randn(20, width), torch.randint(20, (2, 44)), y=torch.zeros(1)) for _ in range(64)]
+    return {"PyG": lambda: Batch.from_data_list(graphs).x, "gk": lambda: gk.nn.collate(graphs).x}
+
+
+POOLS = {
+    **{name: partial(scored_pool, name=name, batched=True) for name in ("TopKPooling", "SAGPooling")},
+    **{name: partial(cluster_pool, name=name) for name in ("avg_pool", "max_pool")},
+    **{name: partial(cluster_pool_x, name=name) for name in ("avg_pool_x", "max_pool_x")},
+    **{f"global_{name}_pool": partial(global_pool, name=f"global_{name}_pool") for name in ("add", "mean", "max")},
+    "Readout": several_readouts,
+    "AttentionalAggregation": attention_readout,
+}

@@ -9,7 +9,8 @@ from functools import partial
 import pytest
 import torch
 
-from bench import attention, graphs, workloads
+import gnnkernels as gk
+from bench import attention, dgl_peer, graphs, layers, pooling, workloads
 from bench.ratios import Row
 
 LAPS = 3  # contenders take turns, so that a noisy moment does not fall on one alone
@@ -20,6 +21,8 @@ TRAINING = (*AUTOGRAD, "embedding_bag twice", "gk", "gk shuffled")
 LARGE = graphs.NAMES[1:]  # a million edges or more
 DENSE = LARGE[:3]  # and an average degree of 10 or more
 EVERY_CASE = [(graph, width) for graph in graphs.NAMES for width in graphs.WIDTHS]
+MAIN_LAYERS = ("GCNConv", "SAGEConv")
+OTHER_LAYERS = {name: calls for name, calls in (layers.LAYERS | pooling.POOLS).items() if name not in MAIN_LAYERS}
 
 # The calls of each workload, its contenders, and its cases.
 WORKLOADS = {
@@ -30,7 +33,16 @@ WORKLOADS = {
     },
     "sddmm": (workloads.sddmm, ("sampled_addmm", "gather, multiply, sum", "gk"), EVERY_CASE),
     **{f"scatter_{r}": (partial(workloads.scatter, reduce=r), ("torch", "gk"), EVERY_CASE) for r in ("sum", "max")},
-    "gcn": (workloads.gcn_layer, ("PyG", "PyG with CSR, cached", "gk"), [(graph, 64) for graph in graphs.FILES]),
+    **{
+        f"layer_{name}": (layers.LAYERS[name], ("PyG", "PyG with CSR", "gk"), [(graph, 64) for graph in graphs.FILES])
+        for name in MAIN_LAYERS
+    },
+    **{
+        f"layer_{name}": (calls, ("PyG", "gk"), [("cora", 64), *[("soc-slashdot0902", 64)] * ("lstm" not in name)])
+        for name, calls in OTHER_LAYERS.items()
+    },
+    "layer_collate": (pooling.collation, ("PyG", "gk"), [("cora", 64)]),
+    "layer_epoch": (lambda edges, width: layers.gin_epoch(width), ("PyG", "gk"), [("cora", 32)]),
     **{
         f"gat_{heads}": (
             partial(attention.layer_step, heads=heads),
@@ -50,6 +62,11 @@ def exceeds_cache(graph, width):
     return graphs.load(graph).num_nodes * width * 4 > 32 << 20
 
 
+def is_large(graph, width):
+    return graph in LARGE
+
+
+BEST = ("PyG with CSR", "DGL")
 GAT, PYG = ("gat_4", "gat_8"), ("PyG", "PyG compiled")
 TRAIN = ("train_sum", "train_mean", "train_max")
 ROWS = [
@@ -75,9 +92,23 @@ ROWS = [
     Row("`scatter` max, the same, against `scatter_reduce_`", ("scatter_max",), ("torch",), 2.5),
     Row("`spmm` on Cora, width 64, against `torch.sparse.mm`", ("small",), SPARSE_MM, 1.5),
     Row("the same, against `embedding_bag`", ("small",), ("embedding_bag",)),
-    Row("`GCNConv`, 64 to 64, forward and backward, against PyG", ("gcn",), ("PyG",)),
-    Row("the same, against PyG with CSR and `cached=True`", ("gcn",), ("PyG with CSR, cached",)),
-    Row("`GATConv`, against the faster of eager and compiled PyG", GAT, PYG, 15, only=lambda graph, _: graph in LARGE),
+    *(
+        row
+        for name in MAIN_LAYERS
+        for row in (
+            Row(f"`{name}`, against PyG", (f"layer_{name}",), ("PyG",), 15, only=is_large),
+            Row("the same, against the faster of PyG with CSR and DGL", (f"layer_{name}",), BEST, 2.5, only=is_large),
+            Row(
+                "the same, on Cora and pubmed",
+                (f"layer_{name}",),
+                ("PyG", *BEST),
+                only=lambda *case: not is_large(*case),
+            ),
+        )
+    ),
+    Row("A GIN epoch on MUTAG, a new batch each step, against PyG", ("layer_epoch",), ("PyG",), 1.5),
+    *(Row(f"`{name}`", (f"layer_{name}",), ("PyG",), 1) for name in (*OTHER_LAYERS, "collate")),
+    Row("`GATConv`, against the faster of eager and compiled PyG", GAT, PYG, 15, only=is_large),
     Row("the same, on Cora", GAT, PYG, 4, only=lambda graph, _: graph == "cora"),
     Row("the same, against DGL, average degree 10 or more", ("dgl_4", "dgl_8"), ("DGL",), 10),
     Row("the same graphs, peak memory, against PyG", ("memory_4", "memory_8"), ("PyG",), 8),
@@ -124,7 +155,8 @@ def test_speed(benchmark, times, workload, graph, width, contender, lap):
         pytest.skip("no such route at this size or for this reduction")
     benchmark.group = f"{workload} {graph} {width}"
     benchmark.pedantic(
-        calls[contender], rounds=max(1, int((0.5 if workload == "small" else 0.05) / seconds[contender]))
+        calls[contender],
+        rounds=max(1, int((0.5 if workload in ("small", "layer_epoch") else 0.05) / seconds[contender])),
     )
     times.setdefault((workload, graph, width), {}).setdefault(contender, []).extend(benchmark.stats["data"])
 
@@ -142,11 +174,23 @@ def test_peak_memory(times, graph, heads, contender):
     times.setdefault((f"memory_{heads}", graph, 64), {})[contender] = [peak]
 
 
-@pytest.mark.parametrize("heads", [4, 8])
-@pytest.mark.parametrize("graph", DENSE)
-def test_gat_against_dgl(benchmark, times, graph, heads):
+@pytest.fixture
+def dgl_seconds():
     if not (python := os.environ.get("GNNKERNELS_DGL_PYTHON")):
         pytest.skip("set GNNKERNELS_DGL_PYTHON to the Python of an environment with DGL")
-    theirs = attention.dgl_seconds(python, graphs.load(graph), 64, heads)
+    return lambda graph, layer: dgl_peer.dgl_seconds(python, graphs.load(graph), 64, layer)
+
+
+@pytest.mark.parametrize("graph", graphs.FILES)
+@pytest.mark.parametrize("workload", [f"layer_{name}" for name in MAIN_LAYERS])
+def test_dgl(times, dgl_seconds, workload, graph):
+    layer = getattr(gk.nn, workload.removeprefix("layer_"))(64, 64)
+    times.setdefault((workload, graph, 64), {})["DGL"] = dgl_seconds(graph, layer)
+
+
+@pytest.mark.parametrize("heads", [4, 8])
+@pytest.mark.parametrize("graph", DENSE)
+def test_gat_against_dgl(benchmark, times, dgl_seconds, graph, heads):
+    theirs = dgl_seconds(graph, gk.nn.GATConv(64, 64 // heads, heads))
     benchmark.pedantic(attention.layer_step(graphs.load(graph), 64, heads)["gk"], rounds=5, warmup_rounds=2)
     times[f"dgl_{heads}", graph, 64] = {"DGL": theirs, "gk": benchmark.stats["data"]}

@@ -104,28 +104,6 @@ def scatter(edges: Edges, width: int, reduce: str) -> Calls:
     }
 
 
-def gcn_layer(edges: Edges, width: int) -> Calls:
-    """Forward and backward, from a shuffled `edge_index` without weights."""
-    from torch_geometric.nn import GCNConv
-
-    x, upstream = features(edges, width).requires_grad_(), features(edges, width)
-    edge_index, matrix = (
-        edges.shuffled().edge_index,
-        edges._replace(weight=torch.ones_like(edges.weight)).csr(torch.int64),
-    )
-    layers = {
-        "PyG": (GCNConv(width, width), edge_index),
-        "PyG with CSR, cached": (GCNConv(width, width, cached=True), matrix),
-        "gk": (gk.nn.GCNConv(width, width), edge_index),
-    }
-
-    def step(layer: torch.nn.Module, graph: Tensor) -> Callable[[], Tensor]:
-        layer.load_state_dict(layers["PyG"][0].state_dict())
-        return lambda: torch.autograd.grad(layer(x, graph), [x, *layer.parameters()], upstream)[0]
-
-    return {name: step(*pair) for name, pair in layers.items()}
-
-
 def check(name: str, actual: Tensor, expected: Tensor, has_kinks: bool = False) -> None:
     """Compare in norm: a maximum that is nearly tied may rightly send one gradient elsewhere.
 

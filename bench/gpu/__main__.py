@@ -22,12 +22,12 @@ from pathlib import Path
 import torch
 
 from bench.gpu import timing, workloads
-from bench.graphs import WIDTHS
+from bench.graphs import DATA, FILES, NAMES, WIDTHS
 
 ROOT = Path(__file__).parents[2]
 STAGE_SECONDS = 285
 FAMILIES = ["power-law", "clustered", "low-degree"]
-EDGES = {"time-1m": 10**6, "time-10m": 10**7, "time-100m": 10**8, "bandwidth": 2 * 10**8}
+EDGES = {"time-1m": 10**6, "time-10m": 10**7, "time-100m": 10**8, "time-real": 0, "bandwidth": 2 * 10**8}
 STAGES = ["build", "test-cuda", "test-triton", "test-reference", "sanitize", *EDGES]
 OP_TESTS = ["tests/ops", "tests/nn", "tests/gpu/test_device.py", "tests/test_doctor.py"]
 SANITIZED = "by_hand or hub or boundaries or slabs or 64_bit or dropout_is_the_same"
@@ -85,7 +85,8 @@ def records_for(stage: str, args: argparse.Namespace) -> Iterator[timing.Record]
     num_edges, widths = (100, [workloads.LAYER_WIDTH]) if args.rehearse else (EDGES[stage], WIDTHS)
     if stage == "bandwidth":
         return timing.against_copying(args.device, num_edges, widths, args.filter)
-    return timing.measure(args.device, num_edges, widths, args.filter, FAMILIES, list(workloads.WORKLOADS))
+    families = [name for name in NAMES if (DATA / FILES[name]).exists()] if stage == "time-real" else FAMILIES
+    return timing.measure(args.device, num_edges, widths, args.filter, families, list(workloads.WORKLOADS))
 
 
 def run_timing(stage: str, args: argparse.Namespace, report: dict) -> str:

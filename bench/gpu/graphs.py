@@ -1,11 +1,19 @@
-"""Generated graphs, made on the device and sorted by target."""
+"""Generated and real graphs, on the device and sorted by target."""
 
 import torch
 
-from bench.graphs import Edges
+from bench.graphs import FILES, Edges, load
 
 DEGREE = {"power-law": 20, "clustered": 50, "low-degree": 3, "uniform": 32}
 CLUSTER = 1024  # nodes
+
+
+def get(family: str, num_edges: int, most_nodes: int, device: torch.device) -> Edges:
+    """The real graph of that name, or else a generated one within both sizes."""
+    if family in FILES:
+        edge_index, weight, num_nodes = load(family)
+        return Edges(edge_index.to(device), weight.to(device), num_nodes)
+    return generate(family, min(num_edges, most_nodes * DEGREE[family]), device)
 
 
 def generate(family: str, num_edges: int, device: torch.device) -> Edges:

@@ -62,11 +62,10 @@ def measure(
         cases = [
             case for case in itertools.product(names, widths) if re.search(pattern, f"{case[0]} {family} {case[1]}")
         ]
-        cases = [case for case in cases if not case[0].startswith("gat") or case[1] == workloads.LAYER_WIDTH]
+        cases = [case for case in cases if case[0] not in workloads.LAYERS or case[1] == workloads.LAYER_WIDTH]
         if not cases:
             continue
-        most_nodes = memory_of(device) // (FEATURE_COPIES * max(widths) * 4)
-        edges = graphs.generate(family, min(num_edges, most_nodes * graphs.DEGREE[family]), device)
+        edges = graphs.get(family, num_edges, memory_of(device) // (FEATURE_COPIES * max(widths) * 4), device)
         for name, width in cases:
             case = {"workload": name, "graph": f"{family} {len(edges.weight):,}", "width": width}
             try:

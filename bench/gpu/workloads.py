@@ -8,20 +8,22 @@ import torch
 from torch import Tensor
 
 import gnnkernels as gk
+from bench import layers
 from bench.attention import layer_step
 from bench.gpu import cusparse
 from bench.graphs import Edges
 from bench.ratios import Row
-from bench.workloads import embedding_bag, features, torch_scatter, with_backward
+from bench.workloads import Calls, embedding_bag, features, torch_scatter, with_backward
 from gnnkernels.graph.cache import MAX_ALIKE
 
 Call = Callable[[], Tensor]
 SetUps = dict[str, Callable[[], Call]]  # the first that runs is the reference
+Workload = Callable[[Edges, int], SetUps]
 BACKENDS = ("cuda", "triton")
 
 
-def ours(set_up: Callable[[], Call], suffix: str = "") -> SetUps:
-    return {f"gk {name}{suffix}": lambda name=name: gk.backend(name)(set_up()) for name in BACKENDS}
+def ours(set_up: Callable[[], Call], suffix: str = "", backends: tuple[str, ...] = BACKENDS) -> SetUps:
+    return {f"gk {name}{suffix}": lambda name=name: gk.backend(name)(set_up()) for name in backends}
 
 
 def spmm(edges: Edges, width: int) -> SetUps:
@@ -85,20 +87,41 @@ def scatter_max_training(edges: Edges, width: int) -> SetUps:
     }
 
 
-def gat_layer(edges: Edges, width: int, heads: int) -> SetUps:
-    calls = layer_step(edges, width, heads)
-    return {name: lambda name=name: calls[name] for name in ("PyG", "PyG compiled")} | ours(lambda: calls["gk"])
+def sddmm(edges: Edges, width: int) -> SetUps:
+    x_src, x_dst, graph, matrix = features(edges, width), features(edges, width), edges.graph(), edges.csr()
+    return {
+        "sampled_addmm": lambda: lambda: torch.sparse.sampled_addmm(matrix, x_dst, x_src.t(), beta=0).values(),
+        **ours(lambda: functools.partial(gk.sddmm, graph, x_src, x_dst)),
+    }
 
 
-LAYER_WIDTH = 64  # the only width at which layers are timed
-WORKLOADS: dict[str, Callable[[Edges, int], SetUps]] = {
+def layer(make: Callable[..., Calls], backends: tuple[str, ...] = BACKENDS, **options: object) -> Workload:
+    def set_ups(edges: Edges, width: int) -> SetUps:
+        calls = make(edges, width, **options)
+        step = calls.pop("gk")
+        return {name: lambda call=call: call for name, call in calls.items()} | ours(lambda: step, "", backends)
+
+    return set_ups
+
+
+LAYER_WIDTH = 64
+LAYERS = {  # timed at that width only
+    "gat_4": layer(layer_step, heads=4),
+    "gat_8": layer(layer_step, heads=8),
+    "gatv2": layer(layer_step, ("triton",), heads=4, name="GATv2Conv"),
+    "transformer": layer(layer_step, ("triton",), heads=4, name="TransformerConv"),
+    "gcn": layer(layers.gcn_layer),
+    "sage": layer(layers.sage_layer),
+    "unseen": layer(layers.sage_on_unseen_graphs),
+}
+WORKLOADS: dict[str, Workload] = {
     "forward": spmm,
     "train_sum": functools.partial(spmm_training, reduce="sum"),
     "train_max": functools.partial(spmm_training, reduce="max"),
     "scatter_sum": scatter_sum,
     "scatter_max": scatter_max_training,
-    "gat_4": functools.partial(gat_layer, heads=4),
-    "gat_8": functools.partial(gat_layer, heads=8),
+    "sddmm": sddmm,
+    **LAYERS,
 }
 
 
@@ -119,6 +142,11 @@ def rows(backend: str) -> list[Row]:
         Row("`scatter` sum given an `Index`, against `scatter_add_`", ("scatter_sum",), ("torch",), 2, us),
         Row("the same, with a new raw index each call", ("scatter_sum",), ("torch",), None, f"{us} new index"),
         Row("`scatter` max, forward and backward, against `scatter_reduce_`", ("scatter_max",), ("torch",), 4, us),
+        Row("`sddmm` dot, against `sampled_addmm`", ("sddmm",), ("sampled_addmm",), None, us),
+        Row("`GCNConv` and `SAGEConv`, forward and backward, against PyG", ("gcn", "sage"), ("PyG",), None, us),
+        Row("the same, against PyG with CSR", ("gcn", "sage"), ("PyG with CSR",), None, us),
+        Row("`SAGEConv` on a new graph each call, against PyG", ("unseen",), ("PyG",), None, us),
+        Row("`GATv2Conv` and `TransformerConv`, against PyG", ("gatv2", "transformer"), ("PyG",), None, us),
         Row("`GATConv`, forward and backward, against PyG", ("gat_4", "gat_8"), ("PyG",), 6, us),
         Row("`GATConv`, against compiled PyG", ("gat_4", "gat_8"), ("PyG compiled",), 3, us),
         Row("`spmm` on uniform edges, against a copy of as many bytes", ("bandwidth",), ("copy",), 0.8, us),

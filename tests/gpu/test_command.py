@@ -30,7 +30,7 @@ def test_rehearsal(tmp_path):
         record for record in json.loads((tmp_path / "out.json").read_text())["records"] if "outcome" in record
     ] == []
     for row in workloads.rows("cuda"):
-        assert done.stdout.count(f"| {row.title} |") == 2
+        assert done.stdout.count(f"| {row.title} |") == (1 if "GATv2" in row.title else 2)
 
 
 def test_a_wrong_or_oversized_contender_is_reported_and_the_run_goes_on():
