@@ -65,6 +65,8 @@ def gcn_layer(edges: Edges, width: int) -> Calls:
     def make(gnn: ModuleType, cached: bool = False) -> nn.Module:
         return gnn.GCNConv(width, width, cached=cached)
 
+    kept = edges.edge_index[0] != edges.edge_index[1]  # PyG would count a matrix's self-loops twice
+    edges = Edges(edges.edge_index[:, kept], edges.weight[kept], edges.num_nodes)
     return _steps(make, edges, width, for_csr=partial(make, cached=True))
 
 
