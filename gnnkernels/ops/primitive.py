@@ -65,7 +65,9 @@ class Primitive:
         if hasattr(self, "backward"):
             torch.library.register_autograd(self.op, self._backward, setup_context=self._setup, lib=library)
         backward = {"backward": staticmethod(self._backward)}
-        self._eager: Any = type(name, (torch.autograd.Function,), {"forward": staticmethod(self._forward), **backward})
+        eager: Any = type(name, (torch.autograd.Function,), {"forward": staticmethod(self._forward), **backward})
+        # `Function.apply` only adds a search for `torch.func`'s wrappers, which this route has ruled out.
+        self._apply_eagerly = super(torch.autograd.Function, eager).apply  # type: ignore[misc]
         transformable = {
             "forward": staticmethod(lambda *args: self.op(*args)),
             "setup_context": staticmethod(self._setup_for_transforms),
@@ -79,7 +81,7 @@ class Primitive:
         if is_concrete(link.indices, *tensors) and not profiler._is_profiler_enabled:
             for tensor in tensors:
                 if tensor.requires_grad and torch.is_grad_enabled():
-                    return self._eager.apply(*link, *args)
+                    return self._apply_eagerly(*link, *args)
             return self._run(link, args)
         if not torch.compiler.is_compiling() and is_transformed():
             return self._transformable.apply(*link, *args)
