@@ -28,6 +28,13 @@ class _Handle:
         # As Python ints, the sizes would make torch.compile compile again for each.
         self._extent = self._indices.new_empty((num_src, num_dst, 0))
 
+    @classmethod
+    def _around(cls, prepared: Prepared) -> Self:
+        extent = prepared.indices.new_empty((prepared.num_src, prepared.num_dst, 0))
+        handle = object.__new__(cls)
+        handle._prepared, handle._indices, handle._extent = prepared, prepared.indices, extent
+        return handle
+
     def _link(self, backend: str) -> Link:
         num_src, num_dst, _ = self._extent.shape
         return Link(self._indices, self._kind, num_src, num_dst, backend)

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from gnnkernels.backends import memory, preparer
-from gnnkernels.backends.once import finish, refuse_capture
+from gnnkernels.backends.csr import Csr
+from gnnkernels.backends.once import finish, once, refuse_capture
 from gnnkernels.graph import structure, validate
 from gnnkernels.graph.structure import Structure
 
@@ -20,8 +21,8 @@ class Prepared:
     """
 
     def __init__(self, kind: str, parts: tuple[Tensor, ...], num_src: int | None, num_dst: int | None) -> None:
-        first, last = parts[0], parts[-1]
-        refuse_capture(last.device)
+        first = parts[0]
+        refuse_capture(first.device)
         if kind == "edges":
             source, target = parts if len(parts) == 2 else first
             if num_src is None or num_dst is None:
@@ -37,7 +38,23 @@ class Prepared:
             assert num_src is not None
             validate.check_ptr(first, num_src)
             num_dst, num_edges, shape = len(first) - 1, num_src, first.shape
+        self._keep(kind, parts, shape, num_src, num_dst, num_edges)
 
+    @classmethod
+    def of_sorted_edges(cls, edges: Tensor, ptr: Tensor, num_src: int) -> "Prepared":
+        """For edges that are known to be valid and in order of target, with each target's offset in `ptr`."""
+        prepared, num_edges = object.__new__(cls), edges.shape[1]
+        ptr = ptr.to(structure.index_dtype(num_edges), copy=True)
+        prepared._keep("edges", (edges,), edges.shape, num_src, len(ptr) - 1, num_edges)
+        base, sizes = prepared._views["edges"]
+        rows = Csr(ptr, prepared.indices[0])
+        prepared._views["edges"] = base._replace(by_target=once(ptr.device, lambda: rows)), sizes
+        return prepared
+
+    def _keep(
+        self, kind: str, parts: tuple[Tensor, ...], shape: torch.Size, num_src: int, num_dst: int, num_edges: int
+    ) -> None:
+        last = parts[-1]
         with torch.inference_mode(False):  # autograd saves this tensor, perhaps long after an inference pass made it
             self.indices = memory.empty(last, shape, structure.index_dtype(num_edges))
             for given, kept in zip(parts, self.indices if len(parts) == 2 else [self.indices], strict=True):

@@ -1,0 +1,110 @@
+"""What a back end provides for sampling, and the plain data that it is given.
+
+Every random number is a function of a key and a counter, through the SplitMix64 mixer of Steele, Lea and Flood:
+`fork(key, counter)` is 64 new bits, which may serve as a key in turn, and `uniform` is their top 53 as a fraction.
+All back ends spend the same numbers on the same decisions, so a key gives one sample on any device and thread count.
+"""
+
+import functools
+import importlib
+from typing import Any, NamedTuple, Protocol, cast
+
+import torch
+from torch import Tensor
+
+from gnnkernels import backends
+
+GAMMA = 0x9E3779B97F4A7C15
+MIX = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+UNSEEN = 2**31 - 1  # in a table of labels: a node that is not in the sample
+SPARE_TRIALS = 8  # a node2vec step scans its row after this many more rejections than the row has entries
+
+
+class Rows(NamedTuple):
+    """Neighbour lists, laid out as in `Csr`. Weighted ones hold only positive weights, lightest first.
+
+    In that order no weight is lost in the running sum, however far apart they are.
+    """
+
+    ptr: Tensor
+    col: Tensor
+    edge: Tensor | None
+    cumulative: Tensor | None  # float64: the running sum of each row's weights
+    max_degree: int
+
+
+class Fanout(NamedTuple):
+    """A row shorter than `replace_below` gives `size` independent draws; any other, up to `size` distinct entries."""
+
+    size: int
+    replace_below: int
+
+
+class Frontier(NamedTuple):
+    """The nodes that a hop added, and where the edges that the next hop picks for each will go."""
+
+    nodes: Tensor  # int64
+    first_label: int
+    offsets: Tensor  # int64 [nodes + 1]
+    num_edges: int
+
+
+class Picks(NamedTuple):
+    source: Tensor  # int32 node ids
+    target: Tensor  # int32 labels
+    edge: Tensor  # int64
+
+
+class Bias(NamedTuple):
+    """What makes a walk node2vec's. A step draws an edge by weight and keeps it with one of three chances."""
+
+    chances: Tensor  # float64: for going back (any excess over 1 is drawn separately), staying near, and moving away
+    edge_set: Tensor
+    # float64 [entries, 2]: the total weight of the edges opposite to each entry, and of those parallel to it.
+    pair_weights: Tensor | None  # None where all are 1, or there is no excess
+
+
+class Sampler(Protocol):
+    """The primitives. They check nothing, and all tensors are contiguous."""
+
+    def uniforms(self, out: Tensor, key: int) -> None:
+        """Fill a float64 vector with numbers in [0, 1)."""
+
+    def accumulate(self, ptr: Tensor, weight: Tensor) -> None:
+        """Replace float64 weights by each row's running sum, added from left to right."""
+
+    def admit(
+        self, rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fanout, are_seeds: bool
+    ) -> Frontier:
+        """Label the int32 `nodes` that `table` has not seen in order of appearance, and replace each by its label.
+
+        A repeated seed joins the frontier each time, and `table` keeps its first label.
+        """
+
+    def pick(self, rows: Rows, frontier: Frontier, fanout: Fanout, key: int) -> Picks:
+        """Choose edges for each node of the frontier."""
+
+    def walk(self, rows: Rows, start: Tensor, out: Tensor, key: int, bias: Bias | None) -> None:
+        """Fill each row of `out` with a walk. Both tensors are int64."""
+
+    def edge_set(self, rows: Rows) -> Tensor:
+        """What `find_edges` searches, in a layout of the back end's own."""
+
+    def find_edges(self, rows: Rows, edge_set: Tensor, row: Tensor, col: Tensor) -> Tensor:
+        """For int64 pairs: a position in `edge_set` that stands for that pair alone, or -1 if it is no edge."""
+
+
+@functools.cache
+def select(name: str, device: torch.device) -> Sampler:
+    """The sampler for a graph on `device` when the back end `name` is asked for."""
+    if name == "auto":
+        name = "numba" if device.type == "cpu" else "triton"
+    has_kernels = name in ("numba", "triton")
+    if (
+        reason := backends.why_not(name, device, torch.float64)
+        if has_kernels
+        else "only numba and triton have samplers"
+    ):
+        raise RuntimeError(f"the {name} back end cannot sample a graph on {device}: {reason}")
+    module: Any = importlib.import_module(f"{backends.__name__}.{name}.sampling")
+    return cast(Sampler, module)

@@ -1,0 +1,95 @@
+"""The GPU's `Sampler`: launchers for the kernels in `draws`, `neighbors` and `walks`."""
+
+import contextlib
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from gnnkernels.backends import memory
+from gnnkernels.backends.sampling import Bias, Fanout, Frontier, Picks, Rows
+from gnnkernels.backends.triton.draws import accumulate_kernel, find_edges_kernel, uniforms_kernel
+from gnnkernels.backends.triton.neighbors import (
+    claim_kernel,
+    count_kernel,
+    label_kernel,
+    pick_distinct_kernel,
+    pick_kernel,
+)
+from gnnkernels.backends.triton.walks import first_order_kernel, second_order_kernel
+
+# A program is one warp with an item in each lane: loops end by a vote that needs no barrier, and a kernel may overwrite
+# what it has read. The interpreter's cost is per program, so it gets long ones.
+LANES = 32 if isinstance(pick_kernel, triton.JITFunction) else 4096
+MIN_SLOTS = 16  # so that the usual fan-outs share one compilation
+MAX_SLOTS = 4096  # 128 registers in each lane
+
+
+def uniforms(out: Tensor, key: int) -> None:
+    _launch(uniforms_kernel, len(out), out, key)
+
+
+def accumulate(ptr: Tensor, weight: Tensor) -> None:
+    _launch(accumulate_kernel, len(ptr) - 1, ptr, weight)
+
+
+def admit(rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fanout, are_seeds: bool) -> Frontier:
+    """The next hop's edges are counted here too, so that one synchronisation fetches both totals."""
+    size = nodes.numel()
+    fresh, offsets, counts = (memory.empty(nodes, (length,), torch.int64) for length in (size, size + 1, 2 * size))
+    if not size:
+        return Frontier(fresh, first_label, offsets.zero_(), 0)
+    claims = memory.empty(nodes, (size,))
+    _launch(claim_kernel, size, table, nodes, first_label)
+    _launch(count_kernel, size, rows.ptr, table, nodes, first_label, *fanout, int(are_seeds), claims, counts)
+    sums = counts.cumsum(0)
+    _launch(label_kernel, size, table, nodes, first_label, claims, sums, fresh, offsets)
+    num_nodes, both = sums[size - 1 :: size].tolist()
+    return Frontier(fresh[:num_nodes], first_label, offsets[: num_nodes + 1], both - num_nodes)
+
+
+def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int) -> Picks:
+    nodes, first_label, offsets, num_edges = frontier
+    picks = Picks(*(memory.empty(nodes, (num_edges,), dtype) for dtype in (torch.int32, torch.int32, torch.int64)))
+    if num_edges and rows.max_degree > fanout.size and rows.max_degree >= fanout.replace_below:
+        if fanout.size > MAX_SLOTS:
+            raise ValueError(
+                f"on a GPU, a fan-out without replacement must be -1 or at most {MAX_SLOTS}, got {fanout.size}"
+            )
+        slots = max(MIN_SLOTS, triton.next_power_of_2(fanout.size))
+        _launch(
+            pick_distinct_kernel, len(nodes), rows.ptr, rows.cumulative, nodes, first_label, offsets, *fanout, key,
+            picks.edge, lanes=max(1, LANES * MIN_SLOTS // slots), SLOTS=slots,
+        )  # fmt: skip
+    _launch(
+        pick_kernel, num_edges, rows.ptr, rows.col, rows.edge, rows.cumulative, nodes, len(nodes), first_label,
+        offsets, *fanout, key, *picks,
+    )  # fmt: skip
+    return picks
+
+
+def walk(rows: Rows, start: Tensor, out: Tensor, key: int, bias: Bias | None) -> None:
+    kernel = second_order_kernel if bias else first_order_kernel
+    _launch(kernel, len(start), rows.ptr, rows.col, rows.cumulative, start, out, out.shape[1], key, *bias or ())
+
+
+def edge_set(rows: Rows) -> Tensor:
+    """Each row's columns in ascending order, for binary search."""
+    row = torch.repeat_interleave(rows.ptr.diff(), output_size=len(rows.col)).long()
+    return (row << 32 | rows.col).sort().values.bitwise_and_(2**32 - 1).int()
+
+
+def find_edges(rows: Rows, edge_set: Tensor, row: Tensor, col: Tensor) -> Tensor:
+    out = memory.empty(row, row.shape)
+    _launch(find_edges_kernel, len(row), rows.ptr, edge_set, row, col, out)
+    return out
+
+
+def _launch(kernel: Any, size: int, first: Tensor, *args: Any, lanes: int = LANES, **constants: Any) -> None:
+    """Fused multiply-adds are off: they would round differently from the CPU's kernels."""
+    if size:
+        with torch.cuda.device(first.device) if first.is_cuda else contextlib.nullcontext():
+            kernel[(-(-size // lanes),)](
+                size, first, *args, LANES=lanes, **constants, num_warps=1, enable_fp_fusion=False
+            )

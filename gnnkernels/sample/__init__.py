@@ -1,0 +1,20 @@
+"""The Sample phase: neighbourhoods, walks, negative edges, subgraphs, and loaders built on them."""
+
+from gnnkernels.sample.batch import Batch
+from gnnkernels.sample.graphs import WeightedGraph
+from gnnkernels.sample.negatives import negative_edges
+from gnnkernels.sample.neighborhoods import neighbors
+from gnnkernels.sample.subgraphs import random_node_subgraph, random_walk_subgraph, subgraph
+from gnnkernels.sample.walks import metapath_walk, random_walk
+
+__all__ = [
+    "Batch",
+    "WeightedGraph",
+    "metapath_walk",
+    "negative_edges",
+    "neighbors",
+    "random_node_subgraph",
+    "random_walk",
+    "random_walk_subgraph",
+    "subgraph",
+]

@@ -1,0 +1,107 @@
+"""What a sampler returns."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import torch
+from torch import Tensor
+
+from gnnkernels.graph import Graph
+from gnnkernels.graph.prepared import Prepared
+
+
+class Batch:
+    """A sampled subgraph. Loaders add fields such as `x` and `y`, which are also read as `batch["x"]`.
+
+    Attributes:
+        n_id: each node's id in the whole graph; the seeds come first, then each hop's new nodes.
+        edge_index: `[2, edges]`, positions in `n_id`, in order of target.
+        e_id: each edge's position in the whole graph.
+        batch_size: the number of seeds.
+        num_sampled_nodes: how many nodes are seeds, and how many each hop added.
+        num_sampled_edges: how many edges each hop added.
+    """
+
+    __module__ = "gnnkernels.sample"
+
+    def __init__(
+        self, n_id: Tensor, e_id: Tensor, edges: Tensor, ptr: Tensor, hop_nodes: list[int], hop_edges: list[int]
+    ) -> None:
+        """`edges` is int32. `ptr` has the offsets of the nodes that were sampled for, which the last hop's were not."""
+        self.n_id, self.e_id, self.edge_index = n_id, e_id, edges.long()
+        self.batch_size, self.num_sampled_nodes, self.num_sampled_edges = hop_nodes[0], hop_nodes[:], hop_edges[:]
+        # Kernels trust these, so they share nothing with the fields above, which the caller may edit.
+        self._edges, self._ptr = edges, ptr
+        self._node_ends, self._edge_ends = [*itertools.accumulate(hop_nodes)], [*itertools.accumulate(hop_edges)]
+
+    @property
+    def num_nodes(self) -> int:
+        return self._node_ends[-1]
+
+    @property
+    def num_edges(self) -> int:
+        return self._edges.shape[1]
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The sampled edges as a `Graph`, which needs no checking or sorting."""
+        ptr = torch.nn.functional.pad(self._ptr, (0, self.num_nodes + 1 - len(self._ptr)), value=self.num_edges)
+        return Graph._around(Prepared.of_sorted_edges(self._edges, ptr, self.num_nodes))
+
+    @functools.cached_property
+    def blocks(self) -> list[Graph]:
+        """A bipartite `Graph` for each layer, first layer first, with only the nodes that later layers still need.
+
+        A block's targets are its first `num_dst` sources, and its edges are the first `num_edges` of `edge_index`.
+        """
+        hops = zip(self._edge_ends, self._node_ends, self._node_ends[1:], strict=False)
+        return [
+            Graph._around(Prepared.of_sorted_edges(self._edges[:, :num_edges], self._ptr[: num_dst + 1], num_src))
+            for num_edges, num_dst, num_src in hops
+        ][::-1]
+
+    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Self:
+        """A batch with every tensor on `device`."""
+        return self._map(lambda tensor: tensor.to(torch.device(device), non_blocking=non_blocking))
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: torch.device | str | int = "cuda", non_blocking: bool = False) -> Self:
+        return self.to(device, non_blocking)
+
+    def pin_memory(self) -> Self:
+        return self._map(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The public fields. `Data(**batch.to_dict())` makes PyG's form."""
+        return {name: value for name, value in self.__getstate__().items() if not name.startswith("_")}
+
+    def _map(self, convert: Callable[[Tensor], Tensor]) -> Self:
+        batch = copy.copy(self)
+        vars(batch).update({name: convert(value) for name, value in vars(batch).items() if isinstance(value, Tensor)})
+        return batch
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("graph", "blocks")}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.to_dict()[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.to_dict()
+
+    def __repr__(self) -> str:
+        fields = {
+            name: list(value.shape) if isinstance(value, Tensor) else value for name, value in self.to_dict().items()
+        }
+        return f"Batch({', '.join(f'{name}={value}' for name, value in fields.items())})"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+        def __setattr__(self, name: str, value: Any) -> None: ...

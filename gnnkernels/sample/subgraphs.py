@@ -1,0 +1,56 @@
+"""Induced subgraphs, as GraphSAINT (Zeng et al., 2020) trains on."""
+
+import itertools
+
+import torch
+from torch import Tensor
+
+from gnnkernels.sample.adjacency import Adjacency
+from gnnkernels.sample.arguments import UNUSED_KEY, checked_count, checked_nodes, draw_key
+from gnnkernels.sample.batch import Batch
+from gnnkernels.sample.distinct import LIST_BELOW, first_distinct, uniforms, without_repeats
+from gnnkernels.sample.graphs import AnyGraph, adjacency_of, as_graph
+from gnnkernels.sample.neighborhoods import ALL, sample_hops
+from gnnkernels.sample.walks import random_walk
+
+
+def subgraph(graph: AnyGraph, nodes: Tensor) -> Batch:
+    """These nodes, each once in order of first appearance, and every edge between them."""
+    adjacency = _unweighted(graph)
+    return _induced(adjacency, without_repeats(checked_nodes(nodes, "nodes", adjacency.num_rows, adjacency.device)))
+
+
+def random_node_subgraph(graph: AnyGraph, num_nodes: int, generator: torch.Generator | None = None) -> Batch:
+    """The subgraph of `num_nodes` distinct nodes, chosen uniformly."""
+    adjacency = _unweighted(graph)
+    return _induced(adjacency, _random_nodes(adjacency, num_nodes, "num_nodes", generator))
+
+
+def random_walk_subgraph(
+    graph: AnyGraph, num_roots: int, length: int, generator: torch.Generator | None = None
+) -> Batch:
+    """The subgraph of the nodes on one walk from each of `num_roots` distinct nodes, which come first in `n_id`."""
+    adjacency = _unweighted(graph)
+    walks = random_walk(graph, _random_nodes(adjacency, num_roots, "num_roots", generator), length, generator=generator)
+    return _induced(adjacency, without_repeats(walks.t().flatten()))
+
+
+def _unweighted(graph: AnyGraph) -> Adjacency:
+    return adjacency_of(as_graph(graph)[0], "in")
+
+
+def _random_nodes(adjacency: Adjacency, count: int, name: str, generator: torch.Generator | None) -> Tensor:
+    count, num_nodes, device = checked_count(count, name), adjacency.num_rows, adjacency.device
+    if count > num_nodes:
+        raise ValueError(f"{name} is {count}, but the graph has only {num_nodes} nodes")
+    keys = itertools.count(draw_key(generator))
+    if num_nodes <= LIST_BELOW * count:
+        return uniforms(num_nodes, next(keys), device).topk(count).indices
+    return first_distinct(lambda tries: uniforms(tries, next(keys), device).mul_(num_nodes).long(), count)
+
+
+def _induced(adjacency: Adjacency, nodes: Tensor) -> Batch:
+    around = sample_hops(adjacency, nodes, [ALL], False, UNUSED_KEY)
+    inside = (around._edges[0] < len(nodes)).nonzero().squeeze(1)
+    ptr = torch.searchsorted(inside, around._ptr)
+    return Batch(nodes, around.e_id[inside], around._edges[:, inside], ptr, [len(nodes), 0], [len(inside)])

@@ -1,0 +1,49 @@
+"""Compiles every variant of the sampling kernels for a GPU that is not there, as `compile_triton` does for the ops.
+
+    python -m tests.gpu.compile_triton_sampling 90 FOLDER
+
+Writes one cubin for each. The launchers are called directly, since a sampler needs each kernel's results to go on.
+"""
+
+import sys
+from pathlib import Path
+from unittest import mock
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from gnnkernels.backends.sampling import Bias, Fanout, Frontier, Rows
+from gnnkernels.backends.triton import sampling
+
+KEY = 2**61
+
+
+def main(architecture, folder):
+    target = GPUTarget("cuda", architecture, 32)
+    driver = mock.Mock(get_current_target=lambda: target, get_current_device=lambda: 0, get_current_stream=lambda _: 0)
+    triton.runtime.driver.set_active(driver)
+
+    def compile_only(kernel, grid):
+        def launch(*args, **constants):
+            compiled = kernel.warmup(*args, grid=grid, **constants)
+            (folder / f"{kernel.__name__}.{compiled.hash[:8]}.cubin").write_bytes(compiled.asm["cubin"])
+
+        return launch
+
+    triton.JITFunction.__getitem__ = compile_only
+    longs, reals, ints = (torch.zeros(4, dtype=dtype) for dtype in (torch.int64, torch.float64, torch.int32))
+    plain, weighted = Rows(ints, ints, None, None, 10**5), Rows(longs, longs, longs, reals, 10**5)
+    sampling.uniforms(reals, KEY)
+    sampling.accumulate(ints, reals)
+    sampling.find_edges(plain, ints, longs, longs)
+    sampling.admit(plain, ints, ints, 0, Fanout(10, 0), True)
+    for rows, pair_weights, large_fanout in [(plain, None, sampling.MAX_SLOTS), (weighted, reals, 100)]:
+        for fanout in (10, large_fanout):
+            sampling.pick(rows, Frontier(longs, 0, longs, 4), Fanout(fanout, 0), KEY)
+        for bias in (None, Bias(reals, ints, pair_weights)):
+            sampling.walk(rows, longs, longs.view(2, 2), KEY, bias)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), Path(sys.argv[2]))
