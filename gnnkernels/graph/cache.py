@@ -43,6 +43,7 @@ class Cache:
             self._alike: dict[Any, tuple[Prepared, ...]] = {}  # latest first
             self._by_age: dict[Prepared, Any] = {}  # latest last
             self._latest: dict[str, Prepared] = {}
+            self._offered: Prepared | None = None
             self._hits = self._misses = 0
 
     def set_limit(self, nbytes: int) -> None:
@@ -70,6 +71,14 @@ class Cache:
         if self._latest.get(kind) is not entry:
             self._promote(key, entry)
         return entry
+
+    def offer(self, entry: Prepared) -> None:
+        """Add a mini-batch's graph. It displaces the last one offered, which will not be seen again."""
+        self._promote((entry.kind, entry.num_edges, entry.indices.device, entry.num_src, entry.num_dst), entry)
+        with self._lock:
+            last, self._offered = self._offered, entry
+            if last in self._by_age and self._latest[last.kind] is not last:
+                self._evict(last)
 
     def _promote(self, key: Any, entry: Prepared) -> None:
         with self._lock:

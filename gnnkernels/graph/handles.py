@@ -1,6 +1,7 @@
 """`Graph` and `Index`: structure that is checked and prepared once."""
 
 from collections.abc import Iterable
+from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 import torch
@@ -55,7 +56,12 @@ class _Handle:
         return constructor(*self._arguments(device))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments()
+        if get_spawning_popen() is None:
+            return type(self), self._arguments()
+        # A spawned process gets the copy through shared memory, which must outlive the pickling.
+        if "_shared" not in vars(self):
+            self._shared = self._arguments()
+        return type(self), self._shared
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self

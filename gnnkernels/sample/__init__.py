@@ -2,6 +2,8 @@
 
 from gnnkernels.sample.batch import Batch
 from gnnkernels.sample.graphs import WeightedGraph
+from gnnkernels.sample.inference import infer_by_layer
+from gnnkernels.sample.loaders import LinkNeighborLoader, NeighborLoader
 from gnnkernels.sample.negatives import negative_edges
 from gnnkernels.sample.neighborhoods import neighbors
 from gnnkernels.sample.subgraphs import random_node_subgraph, random_walk_subgraph, subgraph
@@ -9,7 +11,10 @@ from gnnkernels.sample.walks import metapath_walk, random_walk
 
 __all__ = [
     "Batch",
+    "LinkNeighborLoader",
+    "NeighborLoader",
     "WeightedGraph",
+    "infer_by_layer",
     "metapath_walk",
     "negative_edges",
     "neighbors",

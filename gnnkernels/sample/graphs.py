@@ -94,6 +94,11 @@ def adjacency_of(
     return kept[key]
 
 
+def unweighted_adjacency(given: AnyGraph, square: bool = True) -> Adjacency:
+    """Every incoming edge, whatever weights the graph has."""
+    return adjacency_of(as_graph(given)[0], "in", square=square)
+
+
 def _checked_shape(graph: Graph, edge_weight: Tensor) -> Tensor:
     check_features(edge_weight, "edge_weight", REALS)
     check_device(edge_weight, "edge_weight", graph._indices, "the graph")

@@ -10,7 +10,7 @@ from gnnkernels.backends.sampling import Rows, Sampler
 from gnnkernels.sample.adjacency import pairs_of, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_number, draw_key
 from gnnkernels.sample.distinct import LIST_BELOW, first_distinct, uniforms
-from gnnkernels.sample.graphs import AnyGraph, adjacency_of, as_graph
+from gnnkernels.sample.graphs import AnyGraph, unweighted_adjacency
 
 
 class _End(NamedTuple):
@@ -54,7 +54,7 @@ def negative_edges(
         self_loops: whether a pair may have the same id at both ends. By default, only if the two sides differ in size.
     """
     count, power = checked_count(count, "count"), checked_number(degree_power, "degree_power", 0, 1)
-    adjacency = adjacency_of(as_graph(graph)[0], "in", square=False)
+    adjacency = unweighted_adjacency(graph, square=False)
     device, rows, num_dst = adjacency.device, adjacency.rows, adjacency.num_rows
     sampler, keys = sampler_for(device), itertools.count(draw_key(generator))
     edge_set, loops = (

@@ -62,7 +62,7 @@ def sample_hops(adjacency: Adjacency, seeds: Tensor, fanouts: list[int], replace
     """`neighbors`, for arguments that have been checked."""
     sampler, rows = sampler_for(adjacency.device), adjacency.rows
     rules = [_rule(fanout, replace, rows.max_degree) for fanout in (*fanouts, 0)]
-    num_edges, offsets, hops = 0, [], []
+    num_edges, offsets, hops = 0, list[Tensor](), []
     _check_size(len(seeds))
     with adjacency.label_table() as table:
         frontiers = [sampler.admit(rows, table, seeds.to(torch.int32, copy=True), 0, rules[0], True)]

@@ -9,20 +9,20 @@ from gnnkernels.sample.adjacency import Adjacency
 from gnnkernels.sample.arguments import UNUSED_KEY, checked_count, checked_nodes, draw_key
 from gnnkernels.sample.batch import Batch
 from gnnkernels.sample.distinct import LIST_BELOW, first_distinct, uniforms, without_repeats
-from gnnkernels.sample.graphs import AnyGraph, adjacency_of, as_graph
+from gnnkernels.sample.graphs import AnyGraph, unweighted_adjacency
 from gnnkernels.sample.neighborhoods import ALL, sample_hops
 from gnnkernels.sample.walks import random_walk
 
 
 def subgraph(graph: AnyGraph, nodes: Tensor) -> Batch:
     """These nodes, each once in order of first appearance, and every edge between them."""
-    adjacency = _unweighted(graph)
+    adjacency = unweighted_adjacency(graph)
     return _induced(adjacency, without_repeats(checked_nodes(nodes, "nodes", adjacency.num_rows, adjacency.device)))
 
 
 def random_node_subgraph(graph: AnyGraph, num_nodes: int, generator: torch.Generator | None = None) -> Batch:
     """The subgraph of `num_nodes` distinct nodes, chosen uniformly."""
-    adjacency = _unweighted(graph)
+    adjacency = unweighted_adjacency(graph)
     return _induced(adjacency, _random_nodes(adjacency, num_nodes, "num_nodes", generator))
 
 
@@ -30,13 +30,9 @@ def random_walk_subgraph(
     graph: AnyGraph, num_roots: int, length: int, generator: torch.Generator | None = None
 ) -> Batch:
     """The subgraph of the nodes on one walk from each of `num_roots` distinct nodes, which come first in `n_id`."""
-    adjacency = _unweighted(graph)
+    adjacency = unweighted_adjacency(graph)
     walks = random_walk(graph, _random_nodes(adjacency, num_roots, "num_roots", generator), length, generator=generator)
     return _induced(adjacency, without_repeats(walks.t().flatten()))
-
-
-def _unweighted(graph: AnyGraph) -> Adjacency:
-    return adjacency_of(as_graph(graph)[0], "in")
 
 
 def _random_nodes(adjacency: Adjacency, count: int, name: str, generator: torch.Generator | None) -> Tensor:
