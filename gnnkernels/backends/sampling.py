@@ -81,8 +81,11 @@ class Sampler(Protocol):
         A repeated seed joins the frontier each time, and `table` keeps its first label.
         """
 
-    def pick(self, rows: Rows, frontier: Frontier, fanout: Fanout, key: int) -> Picks:
-        """Choose edges for each node of the frontier."""
+    def pick(self, rows: Rows, frontier: Frontier, fanout: Fanout, key: int, picks: Picks) -> None:
+        """Fill `picks` with edges for each node of the frontier."""
+
+    def forget(self, table: Tensor, nodes: Tensor) -> None:
+        """Mark int64 `nodes` as `UNSEEN` again."""
 
     def walk(self, rows: Rows, start: Tensor, out: Tensor, key: int, bias: Bias | None) -> None:
         """Fill each row of `out` with a walk. Both tensors are int64."""

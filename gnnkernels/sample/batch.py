@@ -63,7 +63,7 @@ class Batch:
             for num_edges, num_dst, num_src in hops
         ][::-1]
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Self:
+    def to(self, device: torch.device | str | int, *, non_blocking: bool = False) -> Self:
         """A batch with every tensor on `device`."""
         return self._map(lambda tensor: tensor.to(torch.device(device), non_blocking=non_blocking))
 
@@ -71,7 +71,7 @@ class Batch:
         return self.to("cpu")
 
     def cuda(self, device: torch.device | str | int = "cuda", non_blocking: bool = False) -> Self:
-        return self.to(device, non_blocking)
+        return self.to(device, non_blocking=non_blocking)
 
     def pin_memory(self) -> Self:
         return self._map(lambda tensor: tensor.pin_memory() if tensor.is_cpu else tensor)

@@ -7,7 +7,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from gnnkernels.backends.sampling import UNSEEN, Fanout
+from gnnkernels.backends import memory
+from gnnkernels.backends.sampling import Fanout, Picks
 from gnnkernels.graph.structure import INT32_EDGES
 from gnnkernels.sample.adjacency import Adjacency, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_nodes, draw_key
@@ -62,26 +63,33 @@ def sample_hops(adjacency: Adjacency, seeds: Tensor, fanouts: list[int], replace
     """`neighbors`, for arguments that have been checked."""
     sampler, rows = sampler_for(adjacency.device), adjacency.rows
     rules = [_rule(fanout, replace, rows.max_degree) for fanout in (*fanouts, 0)]
-    num_edges, offsets, hops = 0, list[Tensor](), []
     _check_size(len(seeds))
+    edges, e_id = seeds.new_empty((2, 0), dtype=torch.int32), seeds.new_empty(0)
     with adjacency.label_table() as table:
-        frontiers = [sampler.admit(rows, table, seeds.to(torch.int32, copy=True), 0, rules[0], True)]
+        frontier = sampler.admit(rows, table, seeds.to(torch.int32, copy=True), 0, rules[0], True)
+        frontiers, offsets = [frontier], [frontier.offsets[:1]]
         for rule, next_rule in itertools.pairwise(rules):
-            frontier = frontiers[-1]
-            offsets.append(frontier.offsets[1:] + num_edges if offsets else frontier.offsets)
-            num_edges += frontier.num_edges
-            _check_size(len(seeds) + num_edges)
-            hops.append(picks := sampler.pick(rows, frontier, rule, key))
-            num_known = frontier.first_label + len(frontier.nodes)
-            frontiers.append(sampler.admit(rows, table, picks.source, num_known, next_rule, False))
-        n_id = torch.cat([frontier.nodes for frontier in frontiers])
-        table.index_fill_(0, n_id, UNSEEN)
-    hop_nodes, hop_edges = [len(each.nodes) for each in frontiers], [each.num_edges for each in frontiers[:-1]]
-    if not hops:
-        return Batch(n_id, n_id.new_empty(0), table.new_empty((2, 0)), frontiers[0].offsets, hop_nodes, hop_edges)
-    sources, targets, edge_ids = zip(*hops, strict=True)
-    edges = torch.cat(sources + targets).view(2, num_edges)
-    return Batch(n_id, torch.cat(edge_ids), edges, torch.cat(offsets), hop_nodes, hop_edges)
+            done = e_id.numel()
+            _check_size(len(seeds) + done + frontier.num_edges)
+            # The last hop is usually most of the batch, and this way it is never copied.
+            edges, e_id = _extended(edges, frontier.num_edges), _extended(e_id, frontier.num_edges)
+            picks = Picks(edges[0, done:], edges[1, done:], e_id[done:])
+            sampler.pick(rows, frontier, rule, key, picks)
+            offsets.append(frontier.offsets[1:] + done)
+            num_known = frontier.first_label + frontier.nodes.numel()
+            frontiers.append(frontier := sampler.admit(rows, table, picks.source, num_known, next_rule, False))
+        n_id = torch.cat([each.nodes for each in frontiers])
+        sampler.forget(table, n_id)
+    hop_nodes, hop_edges = [each.nodes.numel() for each in frontiers], [each.num_edges for each in frontiers[:-1]]
+    return Batch(n_id, e_id, edges, torch.cat(offsets), hop_nodes, hop_edges)
+
+
+def _extended(array: Tensor, extra: int) -> Tensor:
+    *rows, length = array.shape
+    longer = memory.empty(array, (*rows, length + extra))
+    if length:
+        longer[..., :length] = array
+    return longer
 
 
 def _rule(fanout: int, replace: Replace, max_degree: int) -> Fanout:

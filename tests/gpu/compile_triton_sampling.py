@@ -13,7 +13,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gnnkernels.backends.sampling import Bias, Fanout, Frontier, Rows
+from gnnkernels.backends.sampling import Bias, Fanout, Frontier, Picks, Rows
 from gnnkernels.backends.triton import sampling
 
 KEY = 2**61
@@ -40,7 +40,7 @@ def main(architecture, folder):
     sampling.admit(plain, ints, ints, 0, Fanout(10, 0), True)
     for rows, pair_weights, large_fanout in [(plain, None, sampling.MAX_SLOTS), (weighted, reals, 100)]:
         for fanout in (10, large_fanout):
-            sampling.pick(rows, Frontier(longs, 0, longs, 4), Fanout(fanout, 0), KEY)
+            sampling.pick(rows, Frontier(longs, 0, longs, 4), Fanout(fanout, 0), KEY, Picks(ints, ints, longs))
         for bias in (None, Bias(reals, ints, pair_weights)):
             sampling.walk(rows, longs, longs.view(2, 2), KEY, bias)
 

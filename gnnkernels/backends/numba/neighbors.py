@@ -9,7 +9,7 @@ from torch import Tensor
 from gnnkernels.backends import memory
 from gnnkernels.backends.numba.draws import draw_entry, fork, inlined, share, uniform
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
-from gnnkernels.backends.numba.tiles import prefetch_one
+from gnnkernels.backends.numba.tiles import CACHE_LINE, prefetch_one
 from gnnkernels.backends.sampling import UNSEEN, Fanout, Frontier, Picks, Rows
 
 LOOKAHEAD = 32
@@ -25,17 +25,29 @@ def admit(rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fa
     return Frontier(fresh[:num_nodes], first_label, offsets[: num_nodes + 1], num_edges)
 
 
-def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int) -> Picks:
+def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int, picks: Picks) -> None:
     nodes, first_label, offsets, num_edges = frontier
-    picks = Picks(*(memory.empty(nodes, (num_edges,), dtype) for dtype in (torch.int32, torch.int32, torch.int64)))
     num_tasks = tasks_for(PICK_WORK * num_edges)
-    words = rows.max_degree // 64 + 16  # tasks are kept a cache line apart
-    taken = memory.empty(nodes, (num_tasks, words))
+    room = rows.max_degree + CACHE_LINE
+    taken = memory.empty(nodes, (num_tasks, room), torch.uint8)
     _pick.launch(
         (), num_tasks, rows.ptr, rows.col, rows.edge, rows.cumulative, nodes, nodes.numel(), first_label, offsets,
-        *fanout, key, taken, words, *picks,
+        *fanout, key, taken, room, *picks,
     )  # fmt: skip
-    return picks
+
+
+def forget(table: Tensor, nodes: Tensor) -> None:
+    _forget.launch((), 1, table, nodes, nodes.numel())
+
+
+@Kernel
+def _forget() -> Callable[..., int]:
+    def forget(task: int, num_tasks: int, table: Pointer, nodes: Pointer, num_nodes: int) -> int:
+        for i in range(num_nodes):
+            table[nodes[i]] = UNSEEN
+        return 0
+
+    return forget
 
 
 @Kernel
@@ -66,26 +78,16 @@ def _admit() -> Callable[..., int]:
 
 
 @inlined
-def _is_taken(taken: Pointer, mine: int, rank: int) -> int:
-    return taken[mine + (rank >> 6)] >> (rank & 63) & 1
-
-
-@inlined
-def _take(taken: Pointer, mine: int, rank: int) -> None:
-    taken[mine + (rank >> 6)] |= 1 << (rank & 63)
-
-
-@inlined
 def _pick_distinct(
     cumulative: Pointer, begin: int, end: int, size: int, key: int, taken: Pointer, mine: int, out: Pointer, at: int
 ) -> None:
-    """`size` entries of a row that has more. `taken` has a bit for each from word `mine` on, and is left clear."""
+    """`size` entries of a row that has more. `taken` has a byte for each from `mine` on, and is left clear."""
     if cumulative is None:  # Floyd's algorithm
         for turn in range(size):
             last = end - begin - size + turn
             rank = int64(uniform(key, turn) * (last + 1))
-            rank = last if _is_taken(taken, mine, rank) else rank
-            _take(taken, mine, rank)
+            rank = last if taken[mine + rank] else rank
+            taken[mine + rank] = 1
             out[at + turn] = begin + rank
     else:
         # Draw again after a repeat, but only among entries up to the heaviest that is left. No taken one outweighs it,
@@ -94,13 +96,13 @@ def _pick_distinct(
         while filled < size:
             entry = draw_entry(cumulative, begin, end, key, turn)
             out[at + filled] = entry
-            filled += 1 - _is_taken(taken, mine, entry - begin)
-            _take(taken, mine, entry - begin)
+            filled += 1 - taken[mine + entry - begin]
+            taken[mine + entry - begin] = 1
             turn += 1
-            while _is_taken(taken, mine, end - 1 - begin):
+            while taken[mine + end - 1 - begin]:
                 end -= 1
     for turn in range(size):
-        taken[mine + (out[at + turn] - begin >> 6)] = 0
+        taken[mine + out[at + turn] - begin] = 0
 
 
 @Kernel
@@ -108,14 +110,16 @@ def _pick() -> Callable[..., int]:
     def pick(
         task: int, num_tasks: int, ptr: Pointer, col: Pointer, edge: Pointer, cumulative: Pointer,
         nodes: Pointer, num_nodes: int, first_label: int, offsets: Pointer, size: int, replace_below: int, key: int,
-        taken: Pointer, words: int, source: Pointer, target: Pointer, picked: Pointer,
+        taken: Pointer, room: int, source: Pointer, target: Pointer, picked: Pointer,
     ) -> int:  # fmt: skip
         first, last = share(task, num_tasks, num_nodes)
-        mine, cleared = task * words, 0
+        mine, cleared, stop = task * room, 0, offsets[last]
         for i in range(first, last):
             prefetch_one(ptr, nodes[min(i + LOOKAHEAD // 4, last - 1)])
             begin, end = int64(ptr[nodes[i]]), int64(ptr[nodes[i] + 1])
             at, count, label = offsets[i], offsets[i + 1] - offsets[i], first_label + i
+            for turn in range(count):
+                target[at + turn] = label
             if end - begin < replace_below:
                 for turn in range(count):
                     picked[at + turn] = draw_entry(cumulative, begin, end, fork(key, label), turn)
@@ -123,13 +127,10 @@ def _pick() -> Callable[..., int]:
                 for turn in range(count):
                     picked[at + turn] = begin + turn
             else:
-                while 64 * cleared < end - begin:  # a hub costs nothing to a batch that does not meet it
-                    taken[mine + cleared] = 0
-                    cleared += 1
+                for rank in range(cleared, end - begin):  # a hub costs nothing to a batch that does not meet it
+                    taken[mine + rank] = 0
+                cleared = max(cleared, end - begin)
                 _pick_distinct(cumulative, begin, end, size, fork(key, label), taken, mine, picked, at)
-            for turn in range(count):
-                target[at + turn] = label
-        stop = offsets[last]
         for at in range(offsets[first], stop):
             coming = picked[min(at + LOOKAHEAD, stop - 1)]
             prefetch_one(col, coming)

@@ -5,8 +5,10 @@ import triton.language as tl
 
 from gnnkernels.backends.triton.draws import any_lane, bounds, draw_entry, first_above, fork, my_lanes, uniform
 
+TAILS = ["nodes", "source", "target", "picked"]  # these start anywhere in a batch's arrays
 
-@triton.jit(do_not_specialize=["size", "first_label"])
+
+@triton.jit(do_not_specialize=["size", "first_label"], do_not_specialize_on_alignment=TAILS)
 def claim_kernel(
     size: tl.tensor, table: tl.tensor, nodes: tl.tensor, first_label: tl.tensor, LANES: tl.constexpr
 ) -> None:
@@ -15,7 +17,10 @@ def claim_kernel(
     tl.atomic_min(table + tl.load(nodes + i, exists, 0), (first_label + i).to(tl.int32), exists, sem="relaxed")
 
 
-@triton.jit(do_not_specialize=["size", "first_label", "fanout", "replace_below", "are_seeds"])
+@triton.jit(
+    do_not_specialize=["size", "first_label", "fanout", "replace_below", "are_seeds"],
+    do_not_specialize_on_alignment=TAILS,
+)
 def count_kernel(
     size: tl.tensor, ptr: tl.tensor, table: tl.tensor, nodes: tl.tensor, first_label: tl.tensor,
     fanout: tl.tensor, replace_below: tl.tensor, are_seeds: tl.tensor, claims: tl.tensor, counts: tl.tensor,
@@ -35,7 +40,7 @@ def count_kernel(
     )
 
 
-@triton.jit(do_not_specialize=["size", "first_label"])
+@triton.jit(do_not_specialize=["size", "first_label"], do_not_specialize_on_alignment=TAILS)
 def label_kernel(
     size: tl.tensor, table: tl.tensor, nodes: tl.tensor, first_label: tl.tensor, claims: tl.tensor, sums: tl.tensor,
     fresh: tl.tensor, offsets: tl.tensor, LANES: tl.constexpr,
@@ -60,7 +65,9 @@ def _holds(taken: tl.tensor, rank: tl.tensor) -> tl.tensor:
     return tl.max((taken == rank.to(taken.dtype)[:, None]).to(tl.int32), 1) > 0
 
 
-@triton.jit(do_not_specialize=["size", "first_label", "fanout", "replace_below", "key"])
+@triton.jit(
+    do_not_specialize=["size", "first_label", "fanout", "replace_below", "key"], do_not_specialize_on_alignment=TAILS
+)
 def pick_distinct_kernel(
     size: tl.tensor, ptr: tl.tensor, cumulative: tl.tensor, nodes: tl.tensor, first_label: tl.tensor,
     offsets: tl.tensor, fanout: tl.tensor, replace_below: tl.tensor, key: tl.tensor, picked: tl.tensor,
@@ -101,7 +108,10 @@ def pick_distinct_kernel(
     tl.store(picked + at[:, None] + slot, begin[:, None] + taken, chooses[:, None] & (slot < fanout))
 
 
-@triton.jit(do_not_specialize=["size", "num_nodes", "first_label", "fanout", "replace_below", "key"])
+@triton.jit(
+    do_not_specialize=["size", "num_nodes", "first_label", "fanout", "replace_below", "key"],
+    do_not_specialize_on_alignment=TAILS,
+)
 def pick_kernel(
     size: tl.tensor, ptr: tl.tensor, col: tl.tensor, edge: tl.tensor, cumulative: tl.tensor,
     nodes: tl.tensor, num_nodes: tl.tensor, first_label: tl.tensor, offsets: tl.tensor,

@@ -8,7 +8,7 @@ import triton
 from torch import Tensor
 
 from gnnkernels.backends import memory
-from gnnkernels.backends.sampling import Bias, Fanout, Frontier, Picks, Rows
+from gnnkernels.backends.sampling import UNSEEN, Bias, Fanout, Frontier, Picks, Rows
 from gnnkernels.backends.triton.draws import accumulate_kernel, find_edges_kernel, uniforms_kernel
 from gnnkernels.backends.triton.neighbors import (
     claim_kernel,
@@ -49,9 +49,8 @@ def admit(rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fa
     return Frontier(fresh[:num_nodes], first_label, offsets[: num_nodes + 1], both - num_nodes)
 
 
-def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int) -> Picks:
+def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int, picks: Picks) -> None:
     nodes, first_label, offsets, num_edges = frontier
-    picks = Picks(*(memory.empty(nodes, (num_edges,), dtype) for dtype in (torch.int32, torch.int32, torch.int64)))
     if num_edges and rows.max_degree > fanout.size and rows.max_degree >= fanout.replace_below:
         if fanout.size > MAX_SLOTS:
             raise ValueError(
@@ -66,7 +65,10 @@ def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int) -> Picks:
         pick_kernel, num_edges, rows.ptr, rows.col, rows.edge, rows.cumulative, nodes, len(nodes), first_label,
         offsets, *fanout, key, *picks,
     )  # fmt: skip
-    return picks
+
+
+def forget(table: Tensor, nodes: Tensor) -> None:
+    table.index_fill_(0, nodes, UNSEEN)
 
 
 def walk(rows: Rows, start: Tensor, out: Tensor, key: int, bias: Bias | None) -> None:
