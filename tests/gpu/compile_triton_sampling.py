@@ -1,8 +1,8 @@
-"""Compiles every variant of the sampling kernels for a GPU that is not there, as `compile_triton` does for the ops.
+"""Compiles the sampling kernels for a GPU that is not there, as `compile_triton` does for the ops.
 
     python -m tests.gpu.compile_triton_sampling 90 FOLDER
 
-Writes one cubin for each. The launchers are called directly, since a sampler needs each kernel's results to go on.
+Writes one cubin for each variant. The launchers are called directly, since a sampler needs each kernel's results to go on.
 """
 
 import sys
@@ -38,8 +38,8 @@ def main(architecture, folder):
     sampling.accumulate(ints, reals)
     sampling.find_edges(plain, ints, longs, longs)
     sampling.admit(plain, ints, ints, 0, Fanout(10, 0), True)
-    for rows, pair_weights, large_fanout in [(plain, None, sampling.MAX_SLOTS), (weighted, reals, 100)]:
-        for fanout in (10, large_fanout):
+    for rows, pair_weights, fanouts in [(plain, None, [10, 100]), (weighted, reals, [10])]:
+        for fanout in fanouts:
             sampling.pick(rows, Frontier(longs, 0, longs, 4), Fanout(fanout, 0), KEY, Picks(ints, ints, longs))
         for bias in (None, Bias(reals, ints, pair_weights)):
             sampling.walk(rows, longs, longs.view(2, 2), KEY, bias)

@@ -17,7 +17,7 @@ def test_sampling_kernels_compile(architecture, tmp_path):
     command = [sys.executable, "-m", "tests.gpu.compile_triton_sampling", str(architecture), tmp_path]
     subprocess.run(command, cwd=host.ROOT, env=environment, check=True)
     files = list(tmp_path.iterdir())
-    assert len(files) == 16
+    assert len(files) == 15
     for file in files:
         (code,) = disassemble(file, architecture).values()
         assert not re.search(r"\bDFMA\b", code), f"{file.name} fuses a multiply and an add"

@@ -5,7 +5,6 @@ import itertools
 import math
 
 import torch
-from scipy import stats
 
 
 def seeded(seed=0):
@@ -22,7 +21,9 @@ def assert_follows(outcomes, chances):
     rare = [cell for cell in cells if cell[1] < 5]
     cells = [cell for cell in cells if cell[1] >= 5] + ([tuple(map(sum, zip(*rare, strict=True)))] if rare else [])
     assert len(cells) > 1
-    assert stats.chisquare(*zip(*cells, strict=True)).pvalue > 1e-4
+    statistic = sum((seen - expected) ** 2 / expected for seen, expected in cells)
+    p_value = torch.special.gammaincc(*torch.tensor([len(cells) - 1, statistic], device="cpu") / 2)
+    assert p_value > 1e-4
 
 
 def sets_without_replacement(weights, size):
