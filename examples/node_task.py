@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
@@ -47,13 +48,20 @@ def parse_arguments(description: str, epochs: int, hidden: int) -> tuple[NodeTas
     return task, args
 
 
-def train_with_each_seed(model_class: Any, task: NodeTask, args: argparse.Namespace) -> Any:
+Steps = Callable[[Any, NodeTask], Iterator[tuple[Tensor, Tensor]]]  # the scores and labels of each step of an epoch
+
+
+def full_batch(model: nn.Module, task: NodeTask) -> Iterator[tuple[Tensor, Tensor]]:
+    yield model(task.x, task.graph)[task.train], task.y[task.train]
+
+
+def train_with_each_seed(model_class: Any, task: NodeTask, args: argparse.Namespace, steps: Steps = full_batch) -> Any:
     """Prints the mean test accuracy, and returns the last model."""
     accuracies = []
     for seed in range(args.seeds):
         torch.manual_seed(seed)
         model = model_class(task, args.hidden)
-        accuracies.append(100 * train(model, model.optimiser(), task, args.epochs, f"seed {seed}"))
+        accuracies.append(100 * train(model, model.optimiser(), task, args.epochs, f"seed {seed}", steps))
     spread = f" ± {statistics.stdev(accuracies):.2f} over {args.seeds} seeds" if args.seeds > 1 else ""
     print(f"test accuracy: {statistics.mean(accuracies):.2f}%{spread}")
     return model
@@ -89,14 +97,22 @@ def dropout(x: Tensor, p: float, training: bool) -> Tensor:
     return x * (torch.rand_like(x).ge_(p).div_(1 - p)) if training else x  # faster than torch's own on a CPU
 
 
-def train(model: nn.Module, optimiser: torch.optim.Optimizer, task: NodeTask, epochs: int, label: str) -> float:
+def train(
+    model: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    task: NodeTask,
+    epochs: int,
+    label: str,
+    steps: Steps = full_batch,
+) -> float:
     """Returns the test accuracy at the epoch with the lowest validation loss."""
     lowest, accuracy = torch.inf, 0.0
     for _ in (progress := trange(epochs, desc=label, unit="epoch", leave=False)):
         model.train()
-        optimiser.zero_grad()
-        functional.cross_entropy(model(task.x, task.graph)[task.train], task.y[task.train]).backward()
-        optimiser.step()
+        for scores, labels in steps(model, task):
+            optimiser.zero_grad()
+            functional.cross_entropy(scores, labels).backward()
+            optimiser.step()
         model.eval()
         with torch.no_grad():
             scores = model(task.x, task.graph)

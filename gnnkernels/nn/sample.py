@@ -32,9 +32,7 @@ class Sample(nn.Module):
         generator: torch.Generator | None = None,
     ) -> Batch:
         fanouts = [ALL] * len(self.fanouts) if self.exact_eval and not self.training else self.fanouts
-        # A sample's size depends on its values, so a compiled model runs this part eagerly.
-        draw = torch.compiler.disable(neighbors) if torch.compiler.is_compiling() else neighbors
-        return draw(graph, seeds, fanouts, self.replace, edge_weight, generator)
+        return neighbors(graph, seeds, fanouts, self.replace, edge_weight, generator)
 
     def extra_repr(self) -> str:
         return f"{self.fanouts}, replace={self.replace!r}, exact_eval={self.exact_eval}"

@@ -4,6 +4,7 @@ import numbers
 import operator
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -22,8 +23,8 @@ def draw_key(generator: torch.Generator | None) -> int:
 
 def checked_nodes(nodes: Any, name: str, num_nodes: int, device: torch.device) -> Tensor:
     """Node ids as a contiguous int64 vector on `device`."""
-    if isinstance(nodes, list | tuple | range):
-        nodes = torch.tensor(nodes, dtype=None if nodes else torch.int64, device="cpu")
+    if isinstance(nodes, list | tuple | range | np.ndarray):
+        nodes = torch.tensor(nodes, dtype=None if len(nodes) else torch.int64, device="cpu")
     check_indices(nodes, name, 1)
     try:
         size_covering(nodes, num_nodes, name)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gnnkernels.graph import Graph
 from gnnkernels.graph.prepared import Prepared
+from gnnkernels.sample.eager import eager
 
 
 class Batch:
@@ -46,12 +47,14 @@ class Batch:
         return self._edges.shape[1]
 
     @functools.cached_property
+    @eager
     def graph(self) -> Graph:
         """The sampled edges as a `Graph`, which needs no checking or sorting."""
         ptr = torch.nn.functional.pad(self._ptr, (0, self.num_nodes + 1 - len(self._ptr)), value=self.num_edges)
         return Graph._around(Prepared.of_sorted_edges(self._edges, ptr, self.num_nodes))
 
     @functools.cached_property
+    @eager
     def blocks(self) -> list[Graph]:
         """A bipartite `Graph` for each layer, first layer first, with only the nodes that later layers still need.
 

@@ -11,6 +11,7 @@ from torch.utils.data import get_worker_info
 from gnnkernels.graph import Graph
 from gnnkernels.sample.arguments import draw_key
 from gnnkernels.sample.batch import Batch
+from gnnkernels.sample.eager import eager
 from gnnkernels.sample.graphs import WeightedGraph, adjacency_of
 from gnnkernels.sample.negatives import negative_edges
 from gnnkernels.sample.neighborhoods import Replace, sample_hops
@@ -26,6 +27,7 @@ class Job:
     inputs: Tensor
     generator: torch.Generator | None = None
 
+    @eager
     def __call__(self, positions: list[int]) -> Batch:
         input_id = torch.tensor(positions, dtype=torch.int64, device=self.inputs.device)
         # A worker's copy of a generator would repeat every other's. Torch seeds each one's default generator from it.

@@ -10,6 +10,7 @@ from gnnkernels.backends.sampling import Rows, Sampler
 from gnnkernels.sample.adjacency import pairs_of, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_number, draw_key
 from gnnkernels.sample.distinct import LIST_BELOW, first_distinct, uniforms
+from gnnkernels.sample.eager import eager
 from gnnkernels.sample.graphs import AnyGraph, unweighted_adjacency
 
 
@@ -38,6 +39,7 @@ class _Pool(NamedTuple):
     num_free: int
 
 
+@eager
 def negative_edges(
     graph: AnyGraph,
     count: int,

@@ -13,6 +13,7 @@ from gnnkernels.graph.structure import INT32_EDGES
 from gnnkernels.sample.adjacency import Adjacency, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_nodes, draw_key
 from gnnkernels.sample.batch import Batch
+from gnnkernels.sample.eager import eager
 from gnnkernels.sample.graphs import AnyGraph, adjacency_of
 
 Replace = bool | Literal["if_fewer"]
@@ -21,6 +22,7 @@ ALL = -1
 MAX_BATCH = INT32_EDGES  # seeds plus edges, so that labels and offsets fit in 32 bits
 
 
+@eager
 def neighbors(
     graph: AnyGraph,
     seeds: Tensor,

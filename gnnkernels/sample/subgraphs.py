@@ -9,23 +9,27 @@ from gnnkernels.sample.adjacency import Adjacency
 from gnnkernels.sample.arguments import UNUSED_KEY, checked_count, checked_nodes, draw_key
 from gnnkernels.sample.batch import Batch
 from gnnkernels.sample.distinct import LIST_BELOW, first_distinct, uniforms, without_repeats
+from gnnkernels.sample.eager import eager
 from gnnkernels.sample.graphs import AnyGraph, unweighted_adjacency
 from gnnkernels.sample.neighborhoods import ALL, sample_hops
 from gnnkernels.sample.walks import random_walk
 
 
+@eager
 def subgraph(graph: AnyGraph, nodes: Tensor) -> Batch:
     """These nodes, each once in order of first appearance, and every edge between them."""
     adjacency = unweighted_adjacency(graph)
     return _induced(adjacency, without_repeats(checked_nodes(nodes, "nodes", adjacency.num_rows, adjacency.device)))
 
 
+@eager
 def random_node_subgraph(graph: AnyGraph, num_nodes: int, generator: torch.Generator | None = None) -> Batch:
     """The subgraph of `num_nodes` distinct nodes, chosen uniformly."""
     adjacency = unweighted_adjacency(graph)
     return _induced(adjacency, _random_nodes(adjacency, num_nodes, "num_nodes", generator))
 
 
+@eager
 def random_walk_subgraph(
     graph: AnyGraph, num_roots: int, length: int, generator: torch.Generator | None = None
 ) -> Batch:

@@ -12,12 +12,14 @@ from gnnkernels.graph import Index
 from gnnkernels.ops import scatter
 from gnnkernels.sample.adjacency import Adjacency, pairs_of, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_nodes, checked_number, draw_key
+from gnnkernels.sample.eager import eager
 from gnnkernels.sample.graphs import AnyGraph, adjacency_of
 
 BIAS_RANGE = 1e-50, 1e50
 ENDED = -1
 
 
+@eager
 def random_walk(
     graph: AnyGraph,
     start: Tensor,
@@ -44,6 +46,7 @@ def random_walk(
     return _walk(adjacency, start, length, draw_key(generator), None if p == q == 1 else _bias(adjacency, p, q))
 
 
+@eager
 def metapath_walk(
     metapath: Sequence[AnyGraph], start: Tensor, length: int, generator: torch.Generator | None = None
 ) -> Tensor:

@@ -2,7 +2,7 @@
 
     python -m tests.gpu.compile_triton_sampling 90 FOLDER
 
-Writes one cubin for each variant. The launchers are called directly, since a sampler needs each kernel's results to go on.
+Writes one cubin for each variant. It calls the launchers directly, since a sampler needs each kernel's results.
 """
 
 import sys

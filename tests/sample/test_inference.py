@@ -47,11 +47,15 @@ def test_a_layer_that_ignores_the_targets():
 def test_the_module_samples_in_training_and_can_be_exact_in_evaluation(model, compiled):
     layers, x, edge_index, expected = model
     module, seeds = Sample([2, 2], exact_eval=True), torch.tensor([7, 0, 30])
-    draw = torch.compile(module, backend="eager") if compiled else module
-    assert draw(edge_index, seeds).graph.in_degree().max() == 2
+
+    def forward():
+        batch = module(edge_index, seeds)
+        h = x[batch.n_id]
+        for layer, block in zip(layers, batch.blocks, strict=True):
+            h = layer((h, h[: block.num_dst]), block)
+        return h, batch
+
+    run = torch.compile(forward, backend="eager") if compiled else forward
+    assert run()[1].graph.in_degree().max() == 2
     module.eval()
-    batch = draw(edge_index, seeds)
-    h = x[batch.n_id]
-    for layer, block in zip(layers, batch.blocks, strict=True):
-        h = layer((h, h[: block.num_dst]), block)
-    torch.testing.assert_close(h, expected[seeds])
+    torch.testing.assert_close(run()[0], expected[seeds])

@@ -45,7 +45,7 @@ def test_fields(data, form):
 
 def test_names_settle_a_tie_between_nodes_and_edges():
     data = {"edge_index": torch.tensor([[1, 0], [0, 0]]), "x": torch.tensor([5, 6]), "edge_attr": torch.tensor([7, 8])}
-    (batch,) = NeighborLoader(data, [-1], [1])
+    (batch,) = NeighborLoader(data, [-1], np.array([1]))
     assert (batch.x.tolist(), batch.edge_attr.tolist()) == ([6], [])
 
 
