@@ -1,6 +1,7 @@
 """`Graph` and `Index`: structure that is checked and prepared once."""
 
 from collections.abc import Iterable
+from multiprocessing.context import get_spawning_popen
 from typing import Any, Self
 
 import torch
@@ -28,6 +29,13 @@ class _Handle:
         # As Python ints, the sizes would make torch.compile compile again for each.
         self._extent = self._indices.new_empty((num_src, num_dst, 0))
 
+    @classmethod
+    def _around(cls, prepared: Prepared) -> Self:
+        extent = prepared.indices.new_empty((prepared.num_src, prepared.num_dst, 0))
+        handle = object.__new__(cls)
+        handle._prepared, handle._indices, handle._extent = prepared, prepared.indices, extent
+        return handle
+
     def _link(self, backend: str) -> Link:
         num_src, num_dst, _ = self._extent.shape
         return Link(self._indices, self._kind, num_src, num_dst, backend)
@@ -48,7 +56,12 @@ class _Handle:
         return constructor(*self._arguments(device))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._arguments()
+        if get_spawning_popen() is None:
+            return type(self), self._arguments()
+        # A spawned process gets the copy through shared memory, which must outlive the pickling.
+        if "_shared" not in vars(self):
+            self._shared = self._arguments()
+        return type(self), self._shared
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
