@@ -1,6 +1,6 @@
 """Hardware-accelerated sparse aggregation kernels for graph neural networks."""
 
-from gnnkernels import compat, io, nn
+from gnnkernels import compat, io, nn, sample
 from gnnkernels.backends import backend
 from gnnkernels.graph import Graph, Index, cache
 from gnnkernels.nn.convert import accelerate
@@ -19,6 +19,7 @@ __all__ = [
     "gatv2_attention",
     "io",
     "nn",
+    "sample",
     "scatter",
     "sddmm",
     "segment",

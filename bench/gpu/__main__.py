@@ -29,7 +29,7 @@ STAGE_SECONDS = 285
 FAMILIES = ["power-law", "clustered", "low-degree"]
 EDGES = {"time-1m": 10**6, "time-10m": 10**7, "time-100m": 10**8, "time-real": 0, "bandwidth": 2 * 10**8}
 STAGES = ["build", "test-cuda", "test-triton", "test-reference", "sanitize", *EDGES]
-OP_TESTS = ["tests/ops", "tests/nn", "tests/gpu/test_device.py", "tests/test_doctor.py"]
+OP_TESTS = ["tests/ops", "tests/nn", "tests/sample", "tests/gpu/test_device.py", "tests/test_doctor.py"]
 SANITIZED = "by_hand or hub or boundaries or slabs or 64_bit or dropout_is_the_same"
 
 
@@ -66,8 +66,8 @@ def command_for(stage: str, args: argparse.Namespace) -> list[str]:
         "memcheck",
         "--error-exitcode",
         "9",
-        "--kernel-name",
-        "regex=(rows|edges|pieces|gat|attend|backward)_kernel",
+        "--kernel-name-exclude",
+        "kns=2at6native",  # torch's own
     ]
     return ["env", "PYTORCH_NO_CUDA_MEMORY_CACHING=1", *([] if args.rehearse else prefix), *pytest]
 
@@ -86,7 +86,7 @@ def records_for(stage: str, args: argparse.Namespace) -> Iterator[timing.Record]
     if stage == "bandwidth":
         return timing.against_copying(args.device, num_edges, widths, args.filter)
     families = [name for name in NAMES if (DATA / FILES[name]).exists()] if stage == "time-real" else FAMILIES
-    return timing.measure(args.device, num_edges, widths, args.filter, families, list(workloads.WORKLOADS))
+    return timing.measure(args.device, num_edges, widths, args.filter, families, list(timing.WORKLOADS))
 
 
 def run_timing(stage: str, args: argparse.Namespace, report: dict) -> str:

@@ -12,10 +12,12 @@ from torch import Tensor
 
 import gnnkernels as gk
 from bench import ratios
-from bench.gpu import graphs, workloads
+from bench.gpu import graphs, sampling, workloads
 from bench.workloads import check
 
 Record = dict[str, Any]
+WORKLOADS = workloads.WORKLOADS | sampling.WORKLOADS
+AT_ONE_WIDTH = (*workloads.LAYERS, *sampling.WORKLOADS)
 BATCHES, BATCH_SECONDS = 5, 0.004
 FEATURE_COPIES = 8  # a training step, its inputs and the reference result hold about this many node tensors
 
@@ -62,14 +64,14 @@ def measure(
         cases = [
             case for case in itertools.product(names, widths) if re.search(pattern, f"{case[0]} {family} {case[1]}")
         ]
-        cases = [case for case in cases if case[0] not in workloads.LAYERS or case[1] == workloads.LAYER_WIDTH]
+        cases = [case for case in cases if case[0] not in AT_ONE_WIDTH or case[1] == workloads.LAYER_WIDTH]
         if not cases:
             continue
         edges = graphs.get(family, num_edges, memory_of(device) // (FEATURE_COPIES * max(widths) * 4), device)
         for name, width in cases:
             case = {"workload": name, "graph": f"{family} {len(edges.weight):,}", "width": width}
             try:
-                set_ups = workloads.WORKLOADS[name](edges, width)
+                set_ups = WORKLOADS[name](edges, width)
             except torch.OutOfMemoryError as error:
                 yield case | {"contender": "the input", "outcome": outcome_of(error)}
                 continue
@@ -102,4 +104,4 @@ def tables(records: list[Record]) -> Iterator[str]:
             times.setdefault(case, {})[record["contender"]] = record["seconds"]
     for backend in workloads.BACKENDS:
         yield f"\nThe {backend} back end:\n"
-        yield from ratios.table(workloads.rows(backend), times)
+        yield from ratios.table([*workloads.rows(backend), *(sampling.ROWS if backend == "triton" else ())], times)

@@ -18,6 +18,7 @@ from gnnkernels.nn.pool import SAGPooling, TopKPooling, avg_pool, avg_pool_x, ma
 from gnnkernels.nn.readout import AttentionalAggregation, Readout, global_add_pool, global_max_pool, global_mean_pool
 from gnnkernels.nn.rgcn_conv import RGCNConv
 from gnnkernels.nn.sage_conv import SAGEConv
+from gnnkernels.nn.sample import Sample
 from gnnkernels.nn.sg_conv import SGConv
 from gnnkernels.nn.transformer_conv import TransformerConv
 
@@ -42,6 +43,7 @@ __all__ = [
     "SAGEConv",
     "SAGPooling",
     "SGConv",
+    "Sample",
     "TopKPooling",
     "TransformerConv",
     "avg_pool",
