@@ -45,14 +45,14 @@ def time_walks(walk, order):
 
 
 def time_epoch(conv, loader, forward, edge_index, order):
-    """Training on a tenth of the nodes, or eight batches if that is more. Returns seconds, and the first epoch's loss.
+    """Training on a twentieth of the nodes, or eight batches if that is more. Returns seconds, and the first epoch's loss.
 
     `loader(fields, **options)` yields batches, and `forward(convs, batch)` gives the scores of their nodes.
     """
     torch.manual_seed(0)
     convs = nn.ModuleList(conv(*WIDTHS[layer : layer + 2]) for layer in range(len(FANOUTS)))
     optimiser, x = torch.optim.Adam(convs.parameters(), lr=0.003), torch.randn(len(order), WIDTHS[0])
-    train = order[: max(len(order) // 10, 8 * BATCH_SIZE)]
+    train = order[: max(len(order) // 20, 8 * BATCH_SIZE)]
     fields = {"edge_index": edge_index, "x": x, "y": x[:, : WIDTHS[-1]].argmax(1)}
     batches, losses = loader(fields, num_neighbors=FANOUTS, input_nodes=train, batch_size=BATCH_SIZE, shuffle=True), []
 

@@ -65,45 +65,44 @@ def time_neighbors(graph):
 
 
 @functools.cache
-def ours(workload, name, forward=on_blocks):
+def prepared(name):
+    return graphs.load(name).graph()
+
+
+def time_ours(workload, name, forward=on_blocks):
     """Seconds, and a statistic of the results that every contender must share."""
-    edges = graphs.load(name)
-    order = random_order(edges.num_nodes)
+    graph = prepared(name)
+    order = random_order(graph.num_nodes)
     if workload == "neighbors":
-        return time_neighbors(edges.graph())
+        return time_neighbors(graph)
     if workload == "epoch":
-        return work.time_epoch(gk.nn.SAGEConv, sample.NeighborLoader, forward, edges.edge_index, order)
-    graph = edges.graph()
-    return work.time_walks(
-        lambda start: sample.random_walk(graph, start, work.WALK_LENGTH, *work.BIASES[workload]), order
-    )
+        return work.time_epoch(gk.nn.SAGEConv, sample.NeighborLoader, forward, graph.edge_index, order)
+    bias = work.BIASES[workload]
+    return work.time_walks(lambda start: sample.random_walk(graph, start, work.WALK_LENGTH, *bias), order)
 
 
-def record(times, workload, name, contender, seconds, statistic):
-    if statistic is not None:
-        assert statistic == pytest.approx(ours(workload, name)[1], rel=0.1), f"{contender} does other work"
-    times.setdefault((workload, name, SIZES[workload]), {})[contender] = seconds
+def record(times, workload, name, contender, seconds):
+    times.setdefault((workload, name, SIZES[workload]), {}).setdefault(contender, []).extend(seconds)
 
 
-@pytest.mark.parametrize("name", GRAPHS)
-@pytest.mark.parametrize("workload", SIZES)
-def test_ours(times, workload, name):
-    record(times, workload, name, "gk", *ours(workload, name))
-    if workload == "epoch":
-        record(times, workload, name, "gk every node", *ours(workload, name, work.on_every_node))
-
-
-@pytest.mark.parametrize("name", GRAPHS)
 @pytest.mark.parametrize("peer", PEERS)
-def test_peer(times, tmp_path, peer, name):
+@pytest.mark.parametrize("name", GRAPHS)
+def test_against(times, tmp_path, name, peer):
+    """Ours is timed again after each peer, so that a slow spell of the machine does not fall on one alone."""
     if not (python := os.environ.get(PEERS[peer])):
         pytest.skip(f"set {PEERS[peer]} to the Python of an environment with {peer}")
     edges = graphs.load(name)
     np.savez(tmp_path / "in.npz", edge_index=edges.edge_index.numpy(), order=random_order(edges.num_nodes).numpy())
     environment = os.environ | {"DGLBACKEND": "pytorch", "OMP_NUM_THREADS": str(torch.get_num_threads())}
     subprocess.run([python, Path(__file__).with_name("sampling_peers.py"), peer, tmp_path], env=environment, check=True)
-    for workload, contender, result in json.loads((tmp_path / "out.json").read_text()):
-        record(times, workload, name, contender, *result)
+    ours = functools.cache(lambda workload: time_ours(workload, name))
+    for workload, contender, (seconds, statistic) in json.loads((tmp_path / "out.json").read_text()):
+        our_seconds, our_statistic = ours(workload)
+        assert statistic is None or statistic == pytest.approx(our_statistic, rel=0.1), f"{contender} does other work"
+        record(times, workload, name, contender, seconds)
+        record(times, workload, name, "gk", our_seconds)
+    if peer == "pyg":
+        record(times, "epoch", name, "gk every node", time_ours("epoch", name, work.on_every_node)[0])
 
 
 def test_ten_times_the_nodes(times):

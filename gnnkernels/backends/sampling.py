@@ -17,6 +17,7 @@ from gnnkernels import backends
 GAMMA = 0x9E3779B97F4A7C15
 MIX = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
 UNSEEN = 2**31 - 1  # in a table of labels: a node that is not in the sample
+MAX_SAMPLE = 2**31 - 2**16  # seeds plus edges, so that labels and offsets fit in 32 bits
 SPARE_TRIALS = 8  # a node2vec step scans its row after this many more rejections than the row has entries
 
 
@@ -40,19 +41,19 @@ class Fanout(NamedTuple):
     replace_below: int
 
 
-class Frontier(NamedTuple):
-    """The nodes that a hop added, and where the edges that the next hop picks for each will go."""
-
-    nodes: Tensor  # int64
-    first_label: int
-    offsets: Tensor  # int64 [nodes + 1]
-    num_edges: int
+NO_EDGES = Fanout(0, 0)  # for the nodes that the last hop adds
 
 
-class Picks(NamedTuple):
-    source: Tensor  # int32 node ids
-    target: Tensor  # int32 labels
-    edge: Tensor  # int64
+class Neighborhood(NamedTuple):
+    """Nodes are labelled by their position in `n_id`: the seeds, then the others in order of first appearance."""
+
+    n_id: Tensor
+    e_id: Tensor
+    edge_index: Tensor  # [2, edges] labels, in order of target
+    edges: Tensor  # a copy in int32; all else is int64
+    ptr: Tensor  # where each node's edges start, for all but the nodes that the last hop added
+    hop_nodes: list[int]
+    hop_edges: list[int]
 
 
 class Bias(NamedTuple):
@@ -65,7 +66,7 @@ class Bias(NamedTuple):
 
 
 class Sampler(Protocol):
-    """The primitives. They check nothing, and all tensors are contiguous."""
+    """The primitives. Their arguments are valid, and all tensors are contiguous."""
 
     def uniforms(self, out: Tensor, key: int) -> None:
         """Fill a float64 vector with numbers in [0, 1)."""
@@ -73,19 +74,11 @@ class Sampler(Protocol):
     def accumulate(self, ptr: Tensor, weight: Tensor) -> None:
         """Replace float64 weights by each row's running sum, added from left to right."""
 
-    def admit(
-        self, rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fanout, are_seeds: bool
-    ) -> Frontier:
-        """Label the int32 `nodes` that `table` has not seen in order of appearance, and replace each by its label.
+    def workspace(self, rows: Rows) -> Any:
+        """What `neighbors` keeps from call to call, so that none costs as much as the graph has nodes."""
 
-        A repeated seed joins the frontier each time, and `table` keeps its first label.
-        """
-
-    def pick(self, rows: Rows, frontier: Frontier, fanout: Fanout, key: int, picks: Picks) -> None:
-        """Fill `picks` with edges for each node of the frontier."""
-
-    def forget(self, table: Tensor, nodes: Tensor) -> None:
-        """Mark int64 `nodes` as `UNSEEN` again."""
+    def neighbors(self, rows: Rows, workspace: Any, seeds: Tensor, fanouts: list[Fanout], key: int) -> Neighborhood:
+        """Each copy of a repeated seed gets edges, and the first is the source. An exception spoils the workspace."""
 
     def walk(self, rows: Rows, start: Tensor, out: Tensor, key: int, bias: Bias | None) -> None:
         """Fill each row of `out` with a walk. Both tensors are int64."""
@@ -95,6 +88,17 @@ class Sampler(Protocol):
 
     def find_edges(self, rows: Rows, edge_set: Tensor, row: Tensor, col: Tensor) -> Tensor:
         """For int64 pairs: a position in `edge_set` that stands for that pair alone, or -1 if it is no edge."""
+
+
+def label_table(rows: Rows) -> Tensor:
+    with torch.inference_mode(False):  # it will be written to outside that mode too
+        return torch.full((len(rows.ptr) - 1,), UNSEEN, dtype=torch.int32, device=rows.ptr.device)
+
+
+def check_size(size: int) -> None:
+    """How large a sample is becomes known only hop by hop, so back ends make this one check."""
+    if size > MAX_SAMPLE:
+        raise ValueError(f"the sample would hold {size} seeds and edges, over {MAX_SAMPLE}; ask for fewer of either")
 
 
 @functools.cache

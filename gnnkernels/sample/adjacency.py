@@ -12,7 +12,7 @@ from gnnkernels import backends
 from gnnkernels.backends import sampling
 from gnnkernels.backends.csr import Csr
 from gnnkernels.backends.once import once
-from gnnkernels.backends.sampling import UNSEEN, Rows, Sampler
+from gnnkernels.backends.sampling import Rows, Sampler
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class Adjacency:
         # The arrays rather than `csr`, whose memo holds this object: a cycle would delay freeing the graph.
         self._rows = once(self.device, functools.partial(_rows, csr.ptr, csr.col, csr.edge, weight))
         self._parts: dict[Any, Callable[..., Any]] = {}
-        self._idle_tables: dict[Any, list[Tensor]] = {}
+        self._idle_workspaces: dict[Any, list[Any]] = {}
 
     @property
     def rows(self) -> Rows:
@@ -43,20 +43,16 @@ class Adjacency:
         return self.part(_edge_set, sampler)
 
     @contextlib.contextmanager
-    def label_table(self) -> Iterator[Tensor]:
-        """Lends a table with `UNSEEN` for every node, which the borrower must restore. An exception discards it.
-
-        Filling a new one each time would make a batch cost as much as the graph has nodes.
-        """
+    def workspace(self, sampler: Sampler) -> Iterator[Any]:
+        """Lends one that no other thread or stream is using. An exception discards it."""
         stream = torch.cuda.current_stream(self.device) if self.device.type == "cuda" else None
-        idle = self._idle_tables.setdefault(stream, [])
+        idle = self._idle_workspaces.setdefault((sampler, stream), [])
         try:
-            table = idle.pop()
+            workspace = idle.pop()
         except IndexError:
-            with torch.inference_mode(False):  # it will be written to outside that mode too
-                table = torch.full((self.num_cols,), UNSEEN, dtype=torch.int32, device=self.device)
-        yield table
-        idle.append(table)
+            workspace = sampler.workspace(self.rows)
+        yield workspace
+        idle.append(workspace)
 
 
 def pairs_of(rows: Rows) -> tuple[Tensor, Tensor]:

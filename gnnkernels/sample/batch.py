@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 import torch
 from torch import Tensor
 
+from gnnkernels.backends.sampling import Neighborhood
 from gnnkernels.graph import Graph
 from gnnkernels.graph.prepared import Prepared
 from gnnkernels.sample.eager import eager
@@ -28,11 +29,8 @@ class Batch:
 
     __module__ = "gnnkernels.sample"
 
-    def __init__(
-        self, n_id: Tensor, e_id: Tensor, edges: Tensor, ptr: Tensor, hop_nodes: list[int], hop_edges: list[int]
-    ) -> None:
-        """`edges` is int32. `ptr` has the offsets of the nodes that were sampled for, which the last hop's were not."""
-        self.n_id, self.e_id, self.edge_index = n_id, e_id, edges.long()
+    def __init__(self, sample: Neighborhood) -> None:
+        self.n_id, self.e_id, self.edge_index, edges, ptr, hop_nodes, hop_edges = sample
         self.batch_size, self.num_sampled_nodes, self.num_sampled_edges = hop_nodes[0], hop_nodes[:], hop_edges[:]
         # Kernels trust these, so they share nothing with the fields above, which the caller may edit.
         self._edges, self._ptr = edges, ptr

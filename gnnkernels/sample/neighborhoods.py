@@ -1,15 +1,12 @@
 """Multi-hop neighbour sampling."""
 
-import itertools
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from gnnkernels.backends import memory
-from gnnkernels.backends.sampling import Fanout, Picks
-from gnnkernels.graph.structure import INT32_EDGES
+from gnnkernels.backends.sampling import Fanout
 from gnnkernels.sample.adjacency import Adjacency, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_nodes, draw_key
 from gnnkernels.sample.batch import Batch
@@ -19,7 +16,6 @@ from gnnkernels.sample.graphs import AnyGraph, adjacency_of
 Replace = bool | Literal["if_fewer"]
 
 ALL = -1
-MAX_BATCH = INT32_EDGES  # seeds plus edges, so that labels and offsets fit in 32 bits
 
 
 @eager
@@ -64,44 +60,12 @@ def checked_replace(replace: Any) -> Replace:
 def sample_hops(adjacency: Adjacency, seeds: Tensor, fanouts: list[int], replace: Replace, key: int) -> Batch:
     """`neighbors`, for arguments that have been checked."""
     sampler, rows = sampler_for(adjacency.device), adjacency.rows
-    rules = [_rule(fanout, replace, rows.max_degree) for fanout in (*fanouts, 0)]
-    _check_size(len(seeds))
-    edges, e_id = seeds.new_empty((2, 0), dtype=torch.int32), seeds.new_empty(0)
-    with adjacency.label_table() as table:
-        frontier = sampler.admit(rows, table, seeds.to(torch.int32, copy=True), 0, rules[0], True)
-        frontiers, offsets = [frontier], [frontier.offsets[:1]]
-        for rule, next_rule in itertools.pairwise(rules):
-            done = e_id.numel()
-            _check_size(len(seeds) + done + frontier.num_edges)
-            # The last hop is usually most of the batch, and this way it is never copied.
-            edges, e_id = _extended(edges, frontier.num_edges), _extended(e_id, frontier.num_edges)
-            picks = Picks(edges[0, done:], edges[1, done:], e_id[done:])
-            sampler.pick(rows, frontier, rule, key, picks)
-            offsets.append(frontier.offsets[1:] + done)
-            num_known = frontier.first_label + frontier.nodes.numel()
-            frontiers.append(frontier := sampler.admit(rows, table, picks.source, num_known, next_rule, False))
-        n_id = torch.cat([each.nodes for each in frontiers])
-        sampler.forget(table, n_id)
-    hop_nodes, hop_edges = [each.nodes.numel() for each in frontiers], [each.num_edges for each in frontiers[:-1]]
-    return Batch(n_id, e_id, edges, torch.cat(offsets), hop_nodes, hop_edges)
-
-
-def _extended(array: Tensor, extra: int) -> Tensor:
-    *rows, length = array.shape
-    longer = memory.empty(array, (*rows, length + extra))
-    if length:
-        longer[..., :length] = array
-    return longer
+    rules = [_rule(fanout, replace, rows.max_degree) for fanout in fanouts]
+    with adjacency.workspace(sampler) as workspace:
+        return Batch(sampler.neighbors(rows, workspace, seeds, rules, key))
 
 
 def _rule(fanout: int, replace: Replace, max_degree: int) -> Fanout:
     if fanout == ALL:
         return Fanout(max_degree, 0)
     return Fanout(fanout, fanout if replace == "if_fewer" else max_degree + 1 if replace else 0)
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BATCH:
-        raise ValueError(
-            f"the sample would hold {size} seeds and edges, over {MAX_BATCH}; use fewer seeds or neighbours"
-        )

@@ -5,6 +5,7 @@ import itertools
 import torch
 from torch import Tensor
 
+from gnnkernels.backends.sampling import Neighborhood
 from gnnkernels.sample.adjacency import Adjacency
 from gnnkernels.sample.arguments import UNUSED_KEY, checked_count, checked_nodes, draw_key
 from gnnkernels.sample.batch import Batch
@@ -51,6 +52,8 @@ def _random_nodes(adjacency: Adjacency, count: int, name: str, generator: torch.
 
 def _induced(adjacency: Adjacency, nodes: Tensor) -> Batch:
     around = sample_hops(adjacency, nodes, [ALL], False, UNUSED_KEY)
-    inside = (around._edges[0] < len(nodes)).nonzero().squeeze(1)
-    ptr = torch.searchsorted(inside, around._ptr)
-    return Batch(nodes, around.e_id[inside], around._edges[:, inside], ptr, [len(nodes), 0], [len(inside)])
+    inside = (around.edge_index[0] < len(nodes)).nonzero().squeeze(1)
+    edge_index, ptr = around.edge_index[:, inside], torch.searchsorted(inside, around._ptr)
+    return Batch(
+        Neighborhood(nodes, around.e_id[inside], edge_index, edge_index.int(), ptr, [len(nodes), 0], [len(inside)])
+    )

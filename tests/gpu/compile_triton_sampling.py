@@ -1,6 +1,6 @@
 """Compiles the sampling kernels for a GPU that is not there, as `compile_triton` does for the ops.
 
-    python -m tests.gpu.compile_triton_sampling 90 FOLDER
+    python -m tests.gpu.compile_triton_sampling FOLDER 80 90
 
 Writes one cubin for each variant. It calls the launchers directly, since a sampler needs each kernel's results.
 """
@@ -13,7 +13,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gnnkernels.backends.sampling import Bias, Fanout, Frontier, Picks, Rows
+from gnnkernels.backends.sampling import Bias, Fanout, Rows
 from gnnkernels.backends.triton import sampling
 
 KEY = 2**61
@@ -21,13 +21,14 @@ KEY = 2**61
 
 def main(architecture, folder):
     target = GPUTarget("cuda", architecture, 32)
-    driver = mock.Mock(get_current_target=lambda: target, get_current_device=lambda: 0, get_current_stream=lambda _: 0)
+    driver = mock.Mock(get_current_target=lambda: target, get_current_stream=lambda _: 0)
+    driver.get_current_device = lambda: architecture  # Triton keeps compiled kernels by device
     triton.runtime.driver.set_active(driver)
 
     def compile_only(kernel, grid):
         def launch(*args, **constants):
             compiled = kernel.warmup(*args, grid=grid, **constants)
-            (folder / f"{kernel.__name__}.{compiled.hash[:8]}.cubin").write_bytes(compiled.asm["cubin"])
+            (folder / f"{kernel.__name__}.{compiled.hash[:8]}.{architecture}.cubin").write_bytes(compiled.asm["cubin"])
 
         return launch
 
@@ -40,10 +41,13 @@ def main(architecture, folder):
     sampling.admit(plain, ints, ints, 0, Fanout(10, 0), True)
     for rows, pair_weights, fanouts in [(plain, None, [10, 100]), (weighted, reals, [10])]:
         for fanout in fanouts:
-            sampling.pick(rows, Frontier(longs, 0, longs, 4), Fanout(fanout, 0), KEY, Picks(ints, ints, longs))
+            sampling.pick(
+                rows, sampling.Frontier(longs, 0, longs, 4), Fanout(fanout, 0), KEY, sampling.Picks(ints, ints, longs)
+            )
         for bias in (None, Bias(reals, ints, pair_weights)):
             sampling.walk(rows, longs, longs.view(2, 2), KEY, bias)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), Path(sys.argv[2]))
+    for architecture in sys.argv[2:]:
+        main(int(architecture), Path(sys.argv[1]))

@@ -132,6 +132,15 @@ def test_layers_get_structure_that_is_already_built():
     assert torch.equal(pickle.loads(pickle.dumps(batch.graph)).edge_index, torch.stack([source, target]))
 
 
+def test_a_batch_outlasts_the_next_and_one_too_large_to_keep(monkeypatch):
+    monkeypatch.setattr("gnnkernels.backends.numba.neighbors.MAX_KEPT", 50)
+    graph = star(200)
+    small, large, again = (sample.neighbors(graph, [7, 0], [fanout], generator=seeded()) for fanout in (3, -1, 3))
+    assert large.e_id.tolist() == [*range(200)]
+    assert torch.equal(small.n_id, again.n_id)
+    assert torch.equal(small.n_id[small.edge_index[0]], small.e_id + 1)
+
+
 def test_threads_share_a_graph():
     graph = gk.Graph(chance.skewed_edges(3000, 50_000))
 

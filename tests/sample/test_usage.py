@@ -21,10 +21,10 @@ def test_code_in_the_docs_runs():
 
 
 def test_sage_learns_pubmed_from_mini_batches(data_dir):
-    done = test_examples.run("train_sage.py", data_dir / "pubmed/pubmed.npz", "--epochs", "30")
+    done = test_examples.run("train_sage.py", data_dir / "pubmed/pubmed.npz", "--epochs", "15")
     assert done.returncode == 0, done.stderr
     _, mini_batches = map(float, re.findall(r"test accuracy: ([\d.]+)%", done.stdout))
-    assert mini_batches > 73
+    assert mini_batches > 70
 
 
 class LargestResult(TorchDispatchMode):

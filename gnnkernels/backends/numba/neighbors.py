@@ -1,5 +1,10 @@
-"""One hop of neighbour sampling, in separate passes so that the cache misses of each overlap."""
+"""Neighbour sampling, in separate passes so that the cache misses of each overlap.
 
+A sample grows in arrays that are kept between calls, and is copied out once its size is known. Making tensors for each
+hop took as long as the kernels.
+"""
+
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -10,67 +15,107 @@ from gnnkernels.backends import memory
 from gnnkernels.backends.numba.draws import draw_entry, fork, inlined, share, uniform
 from gnnkernels.backends.numba.launch import Kernel, Pointer, tasks_for
 from gnnkernels.backends.numba.tiles import CACHE_LINE, prefetch_one
-from gnnkernels.backends.sampling import UNSEEN, Fanout, Frontier, Picks, Rows
+from gnnkernels.backends.sampling import NO_EDGES, UNSEEN, Fanout, Neighborhood, Rows, check_size, label_table
 
 LOOKAHEAD = 32
-PICK_WORK = 32  # in feature elements
+PICK_WORK, COPY_WORK = 32, 4  # for an edge, in feature elements
+MAX_KEPT = 1 << 21  # seeds plus edges; the arrays of a larger sample are not kept
 
 
-def admit(rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fanout, are_seeds: bool) -> Frontier:
-    size = nodes.numel()
-    room = 1 + (size if are_seeds else min(size, table.numel()))
-    fresh, offsets, totals = (memory.empty(nodes, (length,), torch.int64) for length in (room, room, 2))
-    _admit.launch((), 1, rows.ptr, table, nodes, size, first_label, *fanout, int(are_seeds), fresh, offsets, totals)
-    num_nodes, num_edges = totals.tolist()
-    return Frontier(fresh[:num_nodes], first_label, offsets[: num_nodes + 1], num_edges)
+class Workspace:
+    def __init__(self, rows: Rows) -> None:
+        self.table = label_table(rows)
+        self.totals = rows.ptr.new_empty(2, dtype=torch.int64)
+        self.taken = rows.ptr.new_empty((0, rows.max_degree + CACHE_LINE), dtype=torch.uint8)  # a row for each task
+        self.release()
+
+    def release(self) -> None:
+        self.capacity = 0
+        # Nodes, their offsets, and each edge's source, target and number.
+        dtypes = torch.int32, torch.int64, torch.int32, torch.int32, torch.int64
+        self.arrays = [self.table.new_empty(0, dtype=dtype) for dtype in dtypes]
+
+    def reserve(self, size: int, num_tasks: int) -> None:
+        """Make room for `size` seeds and edges, each of which may add a node, and one more offset."""
+        check_size(size)
+        if size >= self.capacity:
+            self.capacity = size + size // 4 + 1
+            self.arrays = [torch.nn.functional.pad(array, (0, self.capacity - len(array))) for array in self.arrays]
+        if num_tasks > self.taken.shape[0]:
+            self.taken = self.taken.new_empty((num_tasks, self.taken.shape[1]))
 
 
-def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int, picks: Picks) -> None:
-    nodes, first_label, offsets, num_edges = frontier
-    num_tasks = tasks_for(PICK_WORK * num_edges)
-    room = rows.max_degree + CACHE_LINE
-    taken = memory.empty(nodes, (num_tasks, room), torch.uint8)
-    _pick.launch(
-        (), num_tasks, rows.ptr, rows.col, rows.edge, rows.cumulative, nodes, nodes.numel(), first_label, offsets,
-        *fanout, key, taken, room, *picks,
+workspace = Workspace
+
+
+def neighbors(rows: Rows, space: Workspace, seeds: Tensor, fanouts: list[Fanout], key: int) -> Neighborhood:
+    node_ends, edge_ends = [0], [0]  # then, for the seeds and each hop: the nodes so far, and the edges they will have
+
+    def admit(begin: int, end: int, fanout: Fanout) -> None:
+        _admit.launch(
+            (), 1, rows.ptr, space.table, seeds, *space.arrays[:3], begin, end, node_ends[-1], *fanout, space.totals
+        )
+        num_nodes, num_edges = space.totals.tolist()
+        node_ends.append(num_nodes)
+        edge_ends.append(num_edges)
+
+    num_seeds, fanouts = seeds.numel(), [*fanouts, NO_EDGES]
+    space.reserve(num_seeds, 0)
+    admit(0, num_seeds, fanouts[0])
+    for fanout, next_fanout in itertools.pairwise(fanouts):
+        begin, end = edge_ends[-2:]
+        num_tasks = tasks_for(PICK_WORK * (end - begin))
+        space.reserve(num_seeds + end, num_tasks)
+        _pick.launch(
+            (), num_tasks, rows.ptr, rows.col, rows.edge, rows.cumulative, *space.arrays, *node_ends[-2:],
+            *fanout, key, space.taken, space.taken.shape[1],
+        )  # fmt: skip
+        admit(begin, end, next_fanout)
+
+    (num_rows, num_nodes), num_edges = node_ends[-2:], edge_ends[-1]
+    n_id, e_id, ptr = (memory.empty(seeds, (length,)) for length in (num_nodes, num_edges, num_rows + 1))
+    edge_index, edges = (memory.empty(seeds, (2, num_edges), dtype) for dtype in (torch.int64, torch.int32))
+    _copy_out.launch(
+        (), tasks_for(COPY_WORK * num_edges), space.table, *space.arrays, num_nodes, num_edges, num_rows,
+        n_id, e_id, edge_index, edges, ptr,
     )  # fmt: skip
+    if space.capacity > MAX_KEPT:
+        space.release()
+    return Neighborhood(n_id, e_id, edge_index, edges, ptr, _steps(node_ends), _steps(edge_ends[:-1]))
 
 
-def forget(table: Tensor, nodes: Tensor) -> None:
-    _forget.launch((), 1, table, nodes, nodes.numel())
-
-
-@Kernel
-def _forget() -> Callable[..., int]:
-    def forget(task: int, num_tasks: int, table: Pointer, nodes: Pointer, num_nodes: int) -> int:
-        for i in range(num_nodes):
-            table[nodes[i]] = UNSEEN
-        return 0
-
-    return forget
+def _steps(ends: list[int]) -> list[int]:
+    return [end - begin for begin, end in itertools.pairwise(ends)]
 
 
 @Kernel
 def _admit() -> Callable[..., int]:
     def admit(
-        task: int, num_tasks: int, ptr: Pointer, table: Pointer, nodes: Pointer, num_nodes: int, first_label: int,
-        size: int, replace_below: int, are_seeds: int, fresh: Pointer, offsets: Pointer, totals: Pointer,
+        task: int, num_tasks: int, ptr: Pointer, table: Pointer, seeds: Pointer,
+        nodes: Pointer, offsets: Pointer, source: Pointer,
+        begin: int, end: int, num_known: int, size: int, replace_below: int, totals: Pointer,
     ) -> int:  # fmt: skip
-        count = 0
-        for i in range(num_nodes):  # whether a node is new cannot be predicted, so nothing here branches on it
-            prefetch_one(table, nodes[min(i + LOOKAHEAD, num_nodes - 1)])
-            node = nodes[i]
+        """Turn the sources from `begin` to `end` into labels, and count the next hop's edges for the new nodes.
+
+        While no node is known, the seeds stand in for the sources, and each copy of one counts as new.
+        """
+        are_seeds, count = num_known == 0, num_known
+        if are_seeds:
+            for i in range(end):
+                source[i] = seeds[i]
+        for i in range(begin, end):  # whether a node is new cannot be predicted, so nothing here branches on it
+            prefetch_one(table, source[min(i + LOOKAHEAD, end - 1)])
+            node = source[i]
             known = table[node]
-            table[node] = nodes[i] = min(known, first_label + count)
-            fresh[count] = node
+            table[node] = source[i] = min(known, count)
+            nodes[count] = node
             count += (known == UNSEEN) | are_seeds
-        total = 0
-        for i in range(count):
-            offsets[i] = total
+        total = offsets[num_known] = 0 if are_seeds else end
+        for i in range(num_known, count):
             if size:
-                degree = ptr[fresh[i] + 1] - ptr[fresh[i]]
+                degree = ptr[nodes[i] + 1] - ptr[nodes[i]]
                 total += size if 0 < degree < replace_below else min(degree, size)
-        offsets[count] = total
+            offsets[i + 1] = total
         totals[0], totals[1] = count, total
         return 0
 
@@ -109,15 +154,16 @@ def _pick_distinct(
 def _pick() -> Callable[..., int]:
     def pick(
         task: int, num_tasks: int, ptr: Pointer, col: Pointer, edge: Pointer, cumulative: Pointer,
-        nodes: Pointer, num_nodes: int, first_label: int, offsets: Pointer, size: int, replace_below: int, key: int,
-        taken: Pointer, room: int, source: Pointer, target: Pointer, picked: Pointer,
+        nodes: Pointer, offsets: Pointer, source: Pointer, target: Pointer, picked: Pointer,
+        first_node: int, num_nodes: int, size: int, replace_below: int, key: int, taken: Pointer, room: int,
     ) -> int:  # fmt: skip
-        first, last = share(task, num_tasks, num_nodes)
+        low, high = share(task, num_tasks, num_nodes - first_node)
+        first, last = first_node + low, first_node + high
         mine, cleared, stop = task * room, 0, offsets[last]
-        for i in range(first, last):
-            prefetch_one(ptr, nodes[min(i + LOOKAHEAD // 4, last - 1)])
-            begin, end = int64(ptr[nodes[i]]), int64(ptr[nodes[i] + 1])
-            at, count, label = offsets[i], offsets[i + 1] - offsets[i], first_label + i
+        for label in range(first, last):
+            prefetch_one(ptr, nodes[min(label + LOOKAHEAD // 4, last - 1)])
+            begin, end = int64(ptr[nodes[label]]), int64(ptr[nodes[label] + 1])
+            at, count = offsets[label], offsets[label + 1] - offsets[label]
             for turn in range(count):
                 target[at + turn] = label
             if end - begin < replace_below:
@@ -141,3 +187,34 @@ def _pick() -> Callable[..., int]:
         return 0
 
     return pick
+
+
+@inlined
+def _copy(given: Pointer, out: Pointer, shift: int, begin: int, end: int) -> None:
+    for i in range(begin, end):
+        out[shift + i] = given[i]
+
+
+@Kernel
+def _copy_out() -> Callable[..., int]:
+    def copy_out(
+        task: int, num_tasks: int, table: Pointer,
+        nodes: Pointer, offsets: Pointer, source: Pointer, target: Pointer, picked: Pointer,
+        num_nodes: int, num_edges: int, num_rows: int,
+        n_id: Pointer, e_id: Pointer, edge_index: Pointer, edges: Pointer, ptr: Pointer,
+    ) -> int:  # fmt: skip
+        """Also leaves the table as it was found."""
+        if task == 0:
+            for i in range(num_nodes):
+                n_id[i] = nodes[i]
+                table[nodes[i]] = UNSEEN
+            _copy(offsets, ptr, 0, 0, num_rows + 1)
+        begin, end = share(task, num_tasks, num_edges)
+        _copy(picked, e_id, 0, begin, end)
+        _copy(source, edge_index, 0, begin, end)
+        _copy(target, edge_index, num_edges, begin, end)
+        _copy(source, edges, 0, begin, end)
+        _copy(target, edges, num_edges, begin, end)
+        return 0
+
+    return copy_out

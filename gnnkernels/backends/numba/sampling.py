@@ -2,7 +2,7 @@
 
 from gnnkernels.backends.numba.draws import accumulate, uniforms
 from gnnkernels.backends.numba.edge_set import edge_set, find_edges
-from gnnkernels.backends.numba.neighbors import admit, forget, pick
+from gnnkernels.backends.numba.neighbors import neighbors, workspace
 from gnnkernels.backends.numba.walks import walk
 
-__all__ = ["accumulate", "admit", "edge_set", "find_edges", "forget", "pick", "uniforms", "walk"]
+__all__ = ["accumulate", "edge_set", "find_edges", "neighbors", "uniforms", "walk", "workspace"]

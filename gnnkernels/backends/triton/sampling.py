@@ -1,14 +1,15 @@
 """The GPU's `Sampler`: launchers for the kernels in `draws`, `neighbors` and `walks`."""
 
 import contextlib
-from typing import Any
+import itertools
+from typing import Any, NamedTuple
 
 import torch
 import triton
 from torch import Tensor
 
 from gnnkernels.backends import memory
-from gnnkernels.backends.sampling import UNSEEN, Bias, Fanout, Frontier, Picks, Rows
+from gnnkernels.backends.sampling import NO_EDGES, UNSEEN, Bias, Fanout, Neighborhood, Rows, check_size, label_table
 from gnnkernels.backends.triton.draws import accumulate_kernel, find_edges_kernel, uniforms_kernel
 from gnnkernels.backends.triton.neighbors import (
     claim_kernel,
@@ -26,6 +27,21 @@ MIN_SLOTS = 16  # so that the usual fan-outs share one compilation
 MAX_SLOTS = 4096  # 128 registers in each lane
 
 
+class Frontier(NamedTuple):
+    """The nodes that a hop added, and where the edges that the next hop picks for each will go."""
+
+    nodes: Tensor  # int64
+    first_label: int
+    offsets: Tensor  # int64 [nodes + 1]
+    num_edges: int
+
+
+class Picks(NamedTuple):
+    source: Tensor  # int32 node ids
+    target: Tensor  # int32 labels
+    edge: Tensor  # int64
+
+
 def uniforms(out: Tensor, key: int) -> None:
     _launch(uniforms_kernel, len(out), out, key)
 
@@ -34,8 +50,36 @@ def accumulate(ptr: Tensor, weight: Tensor) -> None:
     _launch(accumulate_kernel, len(ptr) - 1, ptr, weight)
 
 
+workspace = label_table
+
+
+def neighbors(rows: Rows, table: Tensor, seeds: Tensor, fanouts: list[Fanout], key: int) -> Neighborhood:
+    check_size(len(seeds))
+    fanouts = [*fanouts, NO_EDGES]
+    edges, e_id = seeds.new_empty((2, 0), dtype=torch.int32), seeds.new_empty(0)
+    frontier = admit(rows, table, seeds.int(), 0, fanouts[0], True)
+    frontiers, offsets = [frontier], [frontier.offsets[:1]]
+    for fanout, next_fanout in itertools.pairwise(fanouts):
+        done = len(e_id)
+        check_size(len(seeds) + done + frontier.num_edges)
+        # The last hop is usually most of the batch, and this way it is never copied.
+        edges, e_id = _extended(edges, frontier.num_edges), _extended(e_id, frontier.num_edges)
+        picks = Picks(edges[0, done:], edges[1, done:], e_id[done:])
+        pick(rows, frontier, fanout, key, picks)
+        offsets.append(frontier.offsets[1:] + done)
+        num_known = frontier.first_label + len(frontier.nodes)
+        frontiers.append(frontier := admit(rows, table, picks.source, num_known, next_fanout, False))
+    n_id = torch.cat([each.nodes for each in frontiers])
+    table.index_fill_(0, n_id, UNSEEN)
+    hop_nodes, hop_edges = [len(each.nodes) for each in frontiers], [each.num_edges for each in frontiers[:-1]]
+    return Neighborhood(n_id, e_id, edges.long(), edges, torch.cat(offsets), hop_nodes, hop_edges)
+
+
 def admit(rows: Rows, table: Tensor, nodes: Tensor, first_label: int, fanout: Fanout, are_seeds: bool) -> Frontier:
-    """The next hop's edges are counted here too, so that one synchronisation fetches both totals."""
+    """Label the int32 `nodes` that `table` has not seen, and replace each node by its label.
+
+    The next hop's edges are counted here too, so that one synchronisation fetches both totals.
+    """
     size = nodes.numel()
     fresh, offsets, counts = (memory.empty(nodes, (length,), torch.int64) for length in (size, size + 1, 2 * size))
     if not size:
@@ -67,8 +111,12 @@ def pick(rows: Rows, frontier: Frontier, fanout: Fanout, key: int, picks: Picks)
     )  # fmt: skip
 
 
-def forget(table: Tensor, nodes: Tensor) -> None:
-    table.index_fill_(0, nodes, UNSEEN)
+def _extended(array: Tensor, extra: int) -> Tensor:
+    *rows, length = array.shape
+    longer = memory.empty(array, (*rows, length + extra))
+    if length:
+        longer[..., :length] = array
+    return longer
 
 
 def walk(rows: Rows, start: Tensor, out: Tensor, key: int, bias: Bias | None) -> None:
