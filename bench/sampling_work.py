@@ -45,7 +45,7 @@ def time_walks(walk, order):
 
 
 def time_epoch(conv, loader, forward, edge_index, order):
-    """Training on a twentieth of the nodes, or eight batches if that is more. Returns seconds, and the first epoch's loss.
+    """Training on a twentieth of the nodes, or on eight batches. Returns seconds, and the first epoch's loss.
 
     `loader(fields, **options)` yields batches, and `forward(convs, batch)` gives the scores of their nodes.
     """

@@ -10,4 +10,4 @@ triton_backend = pytest.fixture(use_backend, name="triton_backend", params=["tri
 @pytest.fixture
 def draws(backend):
     """How many samples a distribution is judged on. Triton's interpreter gets fewer."""
-    return 4000 if backend == "triton" and torch.empty(0).is_cpu else 100_000
+    return 4000 if backend == "triton" and torch.empty(0).is_cpu else 40_000

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -8,22 +9,23 @@ from torch.utils._pytree import tree_leaves
 
 import gnnkernels as gk
 from gnnkernels import sample
-from tests import test_examples
 
+ROOT = Path(__file__).parents[2]
 NODES = 50_000
 
 
 def test_code_in_the_docs_runs():
-    page = (Path(__file__).parents[2] / "docs" / "sampling.md").read_text()
+    page = (ROOT / "docs" / "sampling.md").read_text()
     names = {}
     exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
     assert names["scores"].shape == (1000, 4)
 
 
-def test_sage_learns_pubmed_from_mini_batches(data_dir):
-    done = test_examples.run("train_sage.py", data_dir / "pubmed/pubmed.npz", "--epochs", "15")
-    assert done.returncode == 0, done.stderr
-    _, mini_batches = map(float, re.findall(r"test accuracy: ([\d.]+)%", done.stdout))
+def test_sage_learns_pubmed_from_mini_batches(data_dir, monkeypatch, capsys):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    monkeypatch.setattr("sys.argv", ["", str(data_dir / "pubmed/pubmed.npz"), "--epochs", "15", "--hidden", "16"])
+    runpy.run_path(str(ROOT / "examples" / "train_sage.py"), run_name="__main__")
+    _, mini_batches = map(float, re.findall(r"test accuracy: ([\d.]+)%", capsys.readouterr().out))
     assert mini_batches > 70
 
 
