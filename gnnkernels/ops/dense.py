@@ -16,7 +16,8 @@ from gnnkernels import backends
 from gnnkernels.backends import memory
 from gnnkernels.graph.tracing import is_concrete
 
-MOST_WEIGHTS = 1 << 15  # up to 128 x 128 ours were 1.1 to 2.4 times as fast as MKL's products; at 512 x 512, slower
+# Beyond these many weights MKL is the faster. At 256 x 256 our product led by 1.3x, and its transpose trailed by 1.2x.
+MOST_WEIGHTS, MOST_WEIGHTS_TRANSPOSED = 1 << 17, 1 << 15
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -70,9 +71,9 @@ def _is_tall(x: Tensor, weight: Tensor) -> bool:
     return x.shape[0] * max(weight.shape) * x.itemsize >= memory.RECYCLE_FROM
 
 
-def _kernels(x: Tensor, weight: Tensor, *others: Tensor | None) -> Any:
+def _kernels(most: int, x: Tensor, weight: Tensor, *others: Tensor | None) -> Any:
     """Our products, if they are the faster for `x` and weights of this size, and nothing needs their derivatives."""
-    is_suited = x.dtype in (torch.float32, torch.float64) and 0 < weight.numel() <= MOST_WEIGHTS
+    is_suited = x.dtype in (torch.float32, torch.float64) and 0 < weight.numel() <= most
     if is_suited and not torch.is_grad_enabled() and _is_plain_cpu(x, weight, *others) and _is_tall(x, weight):
         return backends.load("numba")
     return None
@@ -80,7 +81,7 @@ def _kernels(x: Tensor, weight: Tensor, *others: Tensor | None) -> Any:
 
 def _product(x: Tensor, weight: Tensor, start: Tensor | None = None) -> Tensor:
     """`start + x @ weight`"""
-    if kernels := _kernels(x, weight, start):
+    if kernels := _kernels(MOST_WEIGHTS, x, weight, start):
         return kernels.product(*(None if each is None else memory.contiguous(each) for each in (x, weight, start)))
     is_recycled = not torch.is_grad_enabled() and _is_plain_cpu(x, weight, start)
     out = memory.empty(x, (x.shape[0], weight.shape[1])) if is_recycled else None
@@ -88,7 +89,7 @@ def _product(x: Tensor, weight: Tensor, start: Tensor | None = None) -> Tensor:
 
 
 def _weight_gradients(x: Tensor, weight: Tensor, grad: Tensor, with_bias: bool) -> tuple[Tensor, Tensor | None]:
-    if kernels := _kernels(x, weight, grad):
+    if kernels := _kernels(MOST_WEIGHTS_TRANSPOSED, x, weight, grad):
         return kernels.transposed_product(memory.contiguous(x), memory.contiguous(grad), with_bias)
     return grad.t() @ x, grad.sum(0) if with_bias else None
 

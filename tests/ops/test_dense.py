@@ -30,7 +30,7 @@ def test_matches_plain_torch_to_second_order():
 
 @pytest.mark.parametrize("bias", [None, "row", "matrix"])
 @pytest.mark.parametrize(
-    ("rows", "depth", "width"), [(1, 1, 1), (5, 7, 3), (13, 64, 64), (1031, 20, 47), (700, 5, 17), (9, 200, 200)]
+    ("rows", "depth", "width"), [(1, 1, 1), (5, 7, 3), (13, 64, 64), (1031, 20, 47), (700, 5, 17), (9, 400, 400)]
 )
 def test_products_of_any_shape(rows, depth, width, bias):
     x, weight = oracle.strided(oracle.eighths(rows, depth)), oracle.eighths(width, depth)
