@@ -3,6 +3,7 @@
 Identity and version counters miss edits made through NumPy or `.data`, so every hit compares the values.
 """
 
+import operator
 import os
 import threading
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from gnnkernels.graph.prepared import Prepared
 
 MAX_ENTRIES = 128
 MAX_ALIKE = 4  # entries of one shape; a miss compares against each, which on a GPU synchronises
+_NBYTES = operator.attrgetter("nbytes")
 
 
 class CacheInfo(NamedTuple):
@@ -56,7 +58,7 @@ class Cache:
 
     def info(self) -> CacheInfo:
         with self._lock:
-            nbytes = sum(entry.nbytes for entry in self._by_age)
+            nbytes = sum(map(_NBYTES, self._by_age))
             return CacheInfo(self._hits, self._misses, len(self._by_age), nbytes, self._limit)
 
     def prepare(self, kind: str, parts: tuple[Tensor, ...], num_src: int | None, num_dst: int | None) -> Prepared:
@@ -92,13 +94,14 @@ class Cache:
                 self._trim()
 
     def _trim(self) -> None:
-        older = [entry for entry in self._by_age if self._latest[entry.kind] is not entry]
-        excess = sum(entry.nbytes for entry in older) - self._limit
-        for entry in older:
+        latest = self._latest.values()
+        excess = sum(map(_NBYTES, self._by_age)) - sum(map(_NBYTES, latest)) - self._limit
+        for entry in list(self._by_age):
             if excess <= 0 and len(self._by_age) <= MAX_ENTRIES:
                 break
-            excess -= entry.nbytes
-            self._evict(entry)
+            if entry not in latest:
+                excess -= entry.nbytes
+                self._evict(entry)
 
     def _evict(self, entry: Prepared) -> None:
         key = self._by_age.pop(entry)

@@ -24,13 +24,11 @@ class Prepared:
         first = parts[0]
         refuse_capture(first.device)
         if kind == "edges":
-            source, target = parts if len(parts) == 2 else first
             if num_src is None or num_dst is None:
                 num_src = num_dst = validate.size_covering(first, None, "edge_index")
             else:
-                validate.size_covering(source, num_src, "edge_index[0] (sources)")
-                validate.size_covering(target, num_dst, "edge_index[1] (targets)")
-            num_edges, shape = len(source), torch.Size([2, len(source)])
+                validate.check_ends(parts, num_src, num_dst)
+            num_edges, shape = first.shape[-1], torch.Size([2, first.shape[-1]])
         elif kind == "index":
             num_src, num_dst = len(first), validate.size_covering(first, num_dst, "index")
             num_edges, shape = num_src, first.shape
@@ -70,12 +68,9 @@ class Prepared:
         self._views = {kind: (base, (num_src, num_dst, num_edges))}
         # The most that it can grow to. Counting that now spares the cache from watching each part appear.
         self._bytes_per_view = ((10 if kind == "edges" else 3) * num_edges + num_src + num_dst) * self.indices.itemsize
+        self.nbytes = self._bytes_per_view
         if self.indices.numel():  # empty tensors share one address
             _by_address[self.indices.data_ptr()] = self
-
-    @property
-    def nbytes(self) -> int:
-        return self._bytes_per_view * len(self._views)
 
     def view(self, path: str) -> Structure:
         """The structure at `path`: the kind, then any views, as in "edges/reversed/mean"."""
@@ -87,6 +82,7 @@ class Prepared:
                 structure.derive(graph, name, sizes[0], sizes[1], self.indices.device),
                 structure.derived_sizes(name, *sizes),
             )
+            self.nbytes = self._bytes_per_view * len(self._views)
         return self._views[path][0]
 
     def holds(self, parts: tuple[Tensor, ...]) -> bool:

@@ -1,5 +1,6 @@
 """Checks on indices and sizes. Whatever passes here is safe for a kernel to follow."""
 
+import contextlib
 import operator
 from typing import Any
 
@@ -44,6 +45,17 @@ def size_covering(ids: Tensor, size: int | None, name: str) -> int:
         remedy = "; number the ids from 0, for example with torch.unique" if size is None and lowest >= 0 else ""
         raise IndexError(f"{name} holds {lowest if lowest < 0 else highest}, outside the range [0, {limit}){remedy}")
     return highest + 1 if size is None else size
+
+
+def check_ends(parts: tuple[Tensor, ...], num_src: int, num_dst: int) -> None:
+    """`parts` is an `edge_index` or its two rows."""
+    if len(parts) == 1 and num_src == num_dst:  # one pass and one synchronisation, unless there is an end to name
+        with contextlib.suppress(IndexError):
+            size_covering(parts[0], num_src, "edge_index")
+            return
+    source, target = parts if len(parts) == 2 else parts[0]
+    size_covering(source, num_src, "edge_index[0] (sources)")
+    size_covering(target, num_dst, "edge_index[1] (targets)")
 
 
 def check_ptr(ptr: Tensor, size: int) -> None:

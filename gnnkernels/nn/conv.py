@@ -1,5 +1,7 @@
 """What the convolutions share: the keywords of PyG's `MessagePassing`, and the way from its inputs to our ops."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor, nn
 from gnnkernels.graph import Graph
 from gnnkernels.graph.link import Link
 from gnnkernels.nn.reducers import BASIC, Aggr, Basic, make_reducer, reduce_neighbors
+from gnnkernels.ops import direct
 from gnnkernels.ops.arguments import check_choice, check_features, edge_weights, link_graph
 
 Adjacency = Graph | Tensor
@@ -102,9 +105,19 @@ class Conv(nn.Module):
             raise ValueError(f"x must have one batch shape, got {list(pair[0].shape)} and {list(pair[1].shape)}")
         return *self._link(pair[0], graph, edge_weight, pair[1], size[1]), pair[0], pair[1]
 
-    def _if_fused(self, values: Tensor | None) -> Tensor | None:
-        """In a layer without `edge_weight`, PyG applies a sparse matrix's values only for a basic reduction."""
-        return values if self.aggr in BASIC else None
+    def _aggregation(
+        self, x: Any, graph: Any, size: Size, edge_weight: Tensor | None = None, is_weighted: bool = False
+    ) -> tuple[Callable[[Tensor], Tensor], Tensor, Tensor | None]:
+        """A function that reduces the senders' features, or any with as many rows, and then the two of `_link_pair`.
+
+        Unless the layer `is_weighted`, PyG applies a sparse matrix's values only for a basic reduction.
+        """
+        is_usual = size is None and edge_weight is None and self.node_dim == -2 and self.flow == "source_to_target"
+        if is_usual and self._reduces_by("sum", "mean") and direct.suits(x, graph, 2):
+            return partial(direct.reduce_edges, graph, reduce=str(self.aggr_module.name)), x, x
+        link, weight, x_src, x_root = self._link_pair(x, graph, size, edge_weight)
+        weight = weight if is_weighted or self.aggr in BASIC else None
+        return lambda h: self._propagate(link, h, weight), x_src, x_root
 
     def _propagate(self, link: Link, x: Tensor, weight: Tensor | None) -> Tensor:
         x = densified(x)

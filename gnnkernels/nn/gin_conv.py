@@ -55,7 +55,7 @@ class GINConv(IsomorphismConv):
         self.reset_parameters()
 
     def forward(self, x: Features, edge_index: Adjacency, size: Size = None) -> Tensor:
-        link, values, x_src, x_root = self._link_pair(x, edge_index, size)
+        aggregate, x_src, x_root = self._aggregation(x, edge_index, size)
         if not x_src.is_floating_point():  # such as one-hot labels; `eps` would promote them anyway
             x_src = x_src.to(self.eps.dtype)
-        return self._combine(self._propagate(link, x_src, self._if_fused(values)), x_root)
+        return self._combine(aggregate(x_src), x_root)

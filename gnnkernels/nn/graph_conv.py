@@ -29,7 +29,6 @@ class GraphConv(Conv):
     def forward(
         self, x: Features, edge_index: Adjacency, edge_weight: Tensor | None = None, size: Size = None
     ) -> Tensor:
-        link, weight, x_src, x_root = self._link_pair(x, edge_index, size, edge_weight)
-        is_linear = self._reduces_by("sum", "mean")
-        out = project_aggregate(self.lin_rel, lambda h: self._propagate(link, h, weight), x_src, is_linear)
+        aggregate, x_src, x_root = self._aggregation(x, edge_index, size, edge_weight, is_weighted=True)
+        out = project_aggregate(self.lin_rel, aggregate, x_src, self._reduces_by("sum", "mean"))
         return add_root(out, self.lin_root, x_root)

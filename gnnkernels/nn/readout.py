@@ -7,21 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from gnnkernels import backends
 from gnnkernels.backends.interface import accumulator
 from gnnkernels.graph import Index
 from gnnkernels.graph.link import Link
-from gnnkernels.graph.tracing import is_concrete
-from gnnkernels.graph.validate import check_indices, size_covering
 from gnnkernels.nn.conv import reset
 from gnnkernels.nn.foreign import is_pyg
+from gnnkernels.ops import direct
 from gnnkernels.ops.arguments import NUMBERS, check_choice, check_features, link_groups, link_ptr, to_front
 from gnnkernels.ops.linear import aggregate
 from gnnkernels.ops.softmax import group_softmax
 from gnnkernels.ops.spmm import REDUCTIONS
-
-# Elements of x. Preparing a batch not seen before took 0.3 ms, more than torch's whole pass up to this size.
-DIRECT_UP_TO = 1 << 18
 
 
 def global_add_pool(x: Tensor, batch: Index | Tensor | None = None, size: int | None = None) -> Tensor:
@@ -137,36 +132,11 @@ def _read_out(x: Tensor, batch: Index | Tensor | None, size: int | None, reducti
     dim = max(0, x.dim() - 2)
     if batch is None:
         return [_reduce_whole(x, dim, reduce) for reduce in reductions]
-    if reductions in (("sum",), ("mean",)) and isinstance(batch, Tensor) and _is_small_and_plain(x, batch):
-        return [_add_directly(x, batch, size, reductions[0])]
+    if reductions in (("sum",), ("mean",)) and isinstance(batch, Tensor) and direct.suits(x, batch, 1):
+        return [direct.reduce_groups(batch, x, size, reductions[0])]
     rows = to_front(x, dim)
     link = link_groups(batch, rows, dim, size)
     return [_from_front(aggregate(link, rows, None, reduce), dim) for reduce in reductions]
-
-
-def _is_small_and_plain(x: Tensor, batch: Tensor) -> bool:
-    return (
-        is_concrete(x, batch)
-        and x.is_cpu
-        and batch.is_cpu
-        and x.dim() == 2
-        and 0 < x.numel() <= DIRECT_UP_TO
-        and x.dtype in (torch.float32, torch.float64)
-        and batch.shape == x.shape[:1]
-        and backends.choice.name == "auto"
-    )
-
-
-def _add_directly(x: Tensor, batch: Tensor, size: int | None, reduce: str) -> Tensor:
-    """On a CPU, torch also adds each graph's rows in order, so this repeats bit for bit too."""
-    check_indices(batch, "batch", 1)
-    try:
-        total = x.new_zeros(int(batch.max()) + 1 if size is None else size, x.shape[1])
-        total.index_add_(0, batch.clone(), x)  # the caller may edit `batch` before the backward pass
-    except (IndexError, RuntimeError):  # torch checks the range, but does not name the bad value
-        size_covering(batch, size, "batch")
-        raise
-    return total if reduce == "sum" else total / batch.bincount(minlength=total.shape[0]).clamp_(min=1).unsqueeze(1)
 
 
 def _reduce_whole(x: Tensor, dim: int, reduce: str) -> Tensor:

@@ -51,11 +51,10 @@ class SAGEConv(Conv):
         self.reset_parameters()
 
     def forward(self, x: Features, edge_index: Adjacency, size: Size = None) -> Tensor:
-        link, values, x_src, x_root = self._link_pair(x, edge_index, size)
-        weight, is_linear = self._if_fused(values), self._reduces_by("sum", "mean")
+        aggregate, x_src, x_root = self._aggregation(x, edge_index, size)
         if self.project:
             x_src = self.lin(x_src).relu()
-        out = project_aggregate(self.lin_l, lambda h: self._propagate(link, h, weight), x_src, is_linear)
+        out = project_aggregate(self.lin_l, aggregate, x_src, self._reduces_by("sum", "mean"))
         if self.root_weight:
             out = add_root(out, self.lin_r, x_root)
         return functional.normalize(out, dim=-1) if self.normalize else out

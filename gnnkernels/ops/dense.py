@@ -22,7 +22,7 @@ MOST_WEIGHTS, MOST_WEIGHTS_TRANSPOSED = 1 << 17, 1 << 15
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`x @ weight.T + bias`. If `x` is a matrix, `bias` may have a row for each of its rows."""
-    if _is_plain_cpu(x, weight, bias) and _is_tall(x, weight):
+    if is_plain_cpu(x, weight, bias) and _is_tall(x, weight):
         return _Linear.apply(x, weight, bias)
     return functional.linear(x, weight, bias)
 
@@ -34,7 +34,7 @@ def linear_plus(x: Tensor, weight: Tensor, term: Tensor) -> Tensor:
 
 def add(x: Tensor, term: Tensor) -> Tensor:
     """`x + term`, where `term` is like `x` or like one of its rows."""
-    if _is_plain_cpu(x, term) and x.nbytes >= memory.RECYCLE_FROM:
+    if is_plain_cpu(x, term) and x.nbytes >= memory.RECYCLE_FROM:
         return _Add.apply(x, term)
     return x + term
 
@@ -63,7 +63,7 @@ def _is_plain(x: Tensor, *others: Tensor | None) -> bool:
     return all(other is None or (other.dtype is x.dtype and other.device == x.device) for other in others)
 
 
-def _is_plain_cpu(x: Tensor, *others: Tensor | None) -> bool:
+def is_plain_cpu(x: Tensor, *others: Tensor | None) -> bool:
     return x.is_cpu and _is_plain(x, *others)
 
 
@@ -74,7 +74,7 @@ def _is_tall(x: Tensor, weight: Tensor) -> bool:
 def _kernels(most: int, x: Tensor, weight: Tensor, *others: Tensor | None) -> Any:
     """Our products, if they are the faster for `x` and weights of this size, and nothing needs their derivatives."""
     is_suited = x.dtype in (torch.float32, torch.float64) and 0 < weight.numel() <= most
-    if is_suited and not torch.is_grad_enabled() and _is_plain_cpu(x, weight, *others) and _is_tall(x, weight):
+    if is_suited and not torch.is_grad_enabled() and is_plain_cpu(x, weight, *others) and _is_tall(x, weight):
         return backends.load("numba")
     return None
 
@@ -83,7 +83,7 @@ def _product(x: Tensor, weight: Tensor, start: Tensor | None = None) -> Tensor:
     """`start + x @ weight`"""
     if kernels := _kernels(MOST_WEIGHTS, x, weight, start):
         return kernels.product(*(None if each is None else memory.contiguous(each) for each in (x, weight, start)))
-    is_recycled = not torch.is_grad_enabled() and _is_plain_cpu(x, weight, start)
+    is_recycled = not torch.is_grad_enabled() and is_plain_cpu(x, weight, start)
     out = memory.empty(x, (x.shape[0], weight.shape[1])) if is_recycled else None
     return torch.mm(x, weight, out=out) if start is None else torch.addmm(start, x, weight, out=out)
 

@@ -6,8 +6,8 @@ from torch import nn
 from torch_geometric import nn as pyg
 
 import gnnkernels as gk
-from gnnkernels.nn import readout
 from gnnkernels.nn.readout import AttentionalAggregation, Readout, global_add_pool, global_max_pool, global_mean_pool
+from gnnkernels.ops import direct
 from tests import oracle
 from tests.pooling import assert_same, compiled, seeded_pair
 
@@ -46,7 +46,7 @@ def test_small_inputs_skip_preparation_and_still_repeat(monkeypatch, set_threads
         results += [global_add_pool(x, batch), global_add_pool(x, batch.long())]
     assert gk.cache.info().misses == 0
     assert all(torch.equal(result, results[0]) for result in results)
-    monkeypatch.setattr(readout, "DIRECT_UP_TO", x.numel() - 1)
+    monkeypatch.setattr(direct, "MOST_ELEMENTS", x.numel() - 1)
     oracle.assert_close(global_add_pool(x, batch), results[0])
     assert gk.cache.info().misses == 1
 

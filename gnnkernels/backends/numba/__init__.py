@@ -8,8 +8,10 @@ from gnnkernels.backends.numba.dense import product, transposed_product
 from gnnkernels.backends.numba.edges import dot_edges, map_edges
 from gnnkernels.backends.numba.rows import reduce_rows
 from gnnkernels.backends.numba.sort import equal, sort_edges
+from gnnkernels.backends.numba.unsorted import add_rows
 
 __all__ = [
+    "add_rows",
     "attend",
     "attend_backward",
     "declines",

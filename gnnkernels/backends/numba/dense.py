@@ -40,10 +40,13 @@ def transposed_product(a: Tensor, b: Tensor, with_sums: bool) -> tuple[Tensor, T
     """`b.T @ a`, and if asked `b.sum(0)`."""
     (num_rows, depth), width = a.shape, b.shape[1]
     chunks = max(1, min(MOST_CHUNKS, num_rows // SHORTEST_CHUNK))
-    parts = a.new_zeros(chunks, depth + 1, width)  # the last row is for the sums
-    _transposed_product.launch((), chunks, parts, a, b, int(with_sums), num_rows, depth, width, _tiles(b))
+    group = min(ROWS, depth)
+    slots = -(-depth // group) * group
+    parts = a.new_zeros(chunks, slots + 1, width)  # the last row is for the sums
+    _transposed_product.launch((group,), chunks, parts, a, b, int(with_sums), num_rows, depth, slots, width, _tiles(b))
     total = reduce_rows(_one_row(chunks), "sum", parts)[0]
-    return total[:-1].t().contiguous(), total[-1].clone() if with_sums else None
+    without_repeats = total[: depth - group].t(), total[slots - group : slots].t()
+    return torch.cat(without_repeats, 1), total[-1].clone() if with_sums else None
 
 
 @functools.cache
@@ -110,30 +113,36 @@ def _product() -> Callable[..., int]:
 
 
 @Kernel
-def _transposed_product() -> Callable[..., int]:
+def _transposed_product(group: int) -> Callable[..., int]:
+    """Takes `group` columns of `a` at a time. The last group slides back to fit, and has `slots` of its own.
+
+    With a size known only at run time, the pointers to those columns did not fit in registers.
+    """
+
     def transposed_product(
         task: int, num_tasks: int, parts: Pointer, a: Pointer, b: Pointer, with_sums: int,
-        num_rows: int, depth: int, width: int, tiles: Any,
+        num_rows: int, depth: int, slots: int, width: int, tiles: Any,
     ) -> int:  # fmt: skip
-        mine, last = task * (depth + 1) * width, num_rows * (task + 1) // num_tasks
+        mine, last = task * (slots + 1) * width, num_rows * (task + 1) // num_tasks
         for first in range(num_rows * task // num_tasks, last, BLOCK):
             rows = min(BLOCK, last - first)
             for number in range(count(tiles)):
                 tile = nth(tiles, number)
                 # The first tile prefetches the next block of `a`, and the others that of `b`.
                 ahead, row_size = (b, width) if number else (a, depth)
-                stride = (ROWS * row_size + depth - 1) // depth
-                for column in range(0, depth, ROWS):
+                stride = (group * row_size + slots - 1) // slots
+                for slot in range(0, slots, group):
+                    here, column = mine + slot * width, min(slot, depth - group)
                     _multiply_rows(
-                        parts, mine + column * width, parts, mine + column * width, width, min(ROWS, depth - column),
+                        parts, here, parts, here, width, group,
                         a, first * depth + column, 1, depth, b, first * width, rows, width, tile,
-                        ahead, (first + BLOCK) * row_size + column // ROWS * stride * BLOCK, stride,
+                        ahead, (first + BLOCK) * row_size + slot // group * stride * BLOCK, stride,
                     )  # fmt: skip
                 if with_sums:
                     total = full(b, tile, 0)
                     for row in range(first, first + rows):
                         total = total + load(b, row * width, tile)
-                    store(parts, mine + depth * width, tile, total + load(parts, mine + depth * width, tile), False)
+                    store(parts, mine + slots * width, tile, total + load(parts, mine + slots * width, tile), False)
         return 0
 
     return transposed_product
