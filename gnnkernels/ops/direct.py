@@ -26,7 +26,7 @@ def suits(x: Any, indices: Any, dims: int) -> bool:
         and is_concrete(indices)
         and x.dtype in _DTYPES
         and indices.is_cpu
-        and indices.dtype is torch.int64
+        and indices.dtype in (torch.int64, torch.int32)
         and indices.dim() == dims
         and indices.shape[0] == (2 if dims == 2 else x.shape[0])
         and 0 < indices.shape[-1] * x.shape[1] <= MOST_ELEMENTS

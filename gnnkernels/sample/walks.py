@@ -9,7 +9,7 @@ from torch import Tensor
 from gnnkernels.backends import memory
 from gnnkernels.backends.sampling import Bias, Rows, Sampler
 from gnnkernels.graph import Index
-from gnnkernels.ops import scatter
+from gnnkernels.ops.scatter import scatter
 from gnnkernels.sample.adjacency import Adjacency, pairs_of, sampler_for
 from gnnkernels.sample.arguments import checked_count, checked_nodes, checked_number, draw_key
 from gnnkernels.sample.eager import eager
