@@ -26,5 +26,6 @@ def pytest_terminal_summary(terminalreporter):
     terminalreporter.section(
         f"ratios: torch {torch.__version__}, {torch.get_num_threads()} threads, its huge pages {huge}"
     )
-    for line in (*ratios.table(ROWS, TIMES), *NOTES):
+    header, rule, *rows = ratios.table(ROWS, TIMES)
+    for line in (header, rule, *rows, *NOTES) if rows else NOTES:
         terminalreporter.line(line)

@@ -39,9 +39,9 @@ ROWS = [
     Row("1,024 seeds, fan-outs 15, 10, 5, against the fastest peer", ("neighbors",), SAMPLERS, 4),
     Row("Uniform walks of 80 steps from every node, the same", ("walks",), SAMPLERS, 4),
     Row("node2vec walks, p=0.5, q=2, the same", ("node2vec",), SAMPLERS, 5),
-    Row("A GraphSAGE epoch with `batch.blocks`, against PyG with pyg-lib", ("epoch",), ("PyG",), 4),
-    Row("the same, against PyG with `trim_to_layer`", ("epoch",), ("PyG trimmed",)),
-    Row("PyG's loop with only the imports changed, against PyG", ("epoch",), ("PyG",), ours="gk every node"),
+    Row("A GraphSAGE epoch, only the imports changed, against PyG", ("epoch",), ("PyG",), 4, "gk every node"),
+    Row("The epoch with `batch.blocks`, against PyG with `trim_to_layer`", ("epoch",), ("PyG trimmed",), 4),
+    Row("the same, against PyG's usual loop, which computes every node", ("epoch",), ("PyG",)),
     Row("A batch's time at ten times the nodes, over its time before", ("growth",), ("gk ten times",)),
 ]
 

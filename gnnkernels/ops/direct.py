@@ -10,8 +10,9 @@ from torch import Tensor
 
 from gnnkernels import backends
 from gnnkernels.graph.tracing import is_concrete
-from gnnkernels.graph.validate import check_ends, checked_size, size_covering
+from gnnkernels.graph.validate import check_ends, size_covering
 from gnnkernels.ops.dense import is_plain_cpu
+from gnnkernels.ops.spmm import spmm
 
 MOST_ELEMENTS = 1 << 19  # edges times width; beyond this, a graph that is seen again is faster prepared
 _DTYPES = torch.float32, torch.float64  # the kernel adds in the result itself
@@ -35,40 +36,42 @@ def suits(x: Any, indices: Any, dims: int) -> bool:
 
 
 def reduce_edges(edge_index: Tensor, x: Tensor, reduce: str) -> Tensor:
-    source, target = edge_index.clone(memory_format=torch.contiguous_format).unbind()  # safe from later edits
-    return _reduce(x, source, target, x.shape[0], reduce)
+    edge_index = edge_index.clone(memory_format=torch.contiguous_format)  # the caller may edit it before backward
+    total = _sum_edges(x, edge_index, False)
+    if reduce == "sum":
+        return total
+    return total / _sum_edges(x.new_ones(x.shape[0], 1), edge_index, False).clamp_(min=1)
 
 
-def reduce_groups(index: Tensor, x: Tensor, size: int | None, reduce: str) -> Tensor:
-    size = size_covering(index, None, "batch") if size is None else checked_size(size, "size")
-    return _reduce(x, None, index.clone(memory_format=torch.contiguous_format), size, reduce)
+def reduce_groups(batch: Tensor, x: Tensor, size: int | None, reduce: str) -> Tensor:
+    """Torch's own pass costs less than a launch of ours. On a CPU it adds each group's rows in order too."""
+    try:
+        total = x.new_zeros(int(batch.max()) + 1 if size is None else size, x.shape[1])
+        total.index_add_(0, batch.clone(), x)
+    except (IndexError, RuntimeError):  # torch checks the range, but does not name the bad value
+        size_covering(batch, size, "batch")
+        raise
+    return total if reduce == "sum" else total / batch.bincount(minlength=total.shape[0]).clamp_(min=1).unsqueeze(1)
 
 
-def _reduce(x: Tensor, source: Tensor | None, target: Tensor, size: int, reduce: str) -> Tensor:
-    total = _add_rows(x, source, target, size)
-    return total if reduce == "sum" else total / target.bincount(minlength=size).clamp_(min=1).unsqueeze(1)
-
-
-def _add_rows(x: Tensor, source: Any, target: Any, size: int) -> Tensor:
+def _sum_edges(x: Tensor, edge_index: Tensor, transpose: bool) -> Tensor:
     if is_plain_cpu(x) and x.dtype in _DTYPES:
-        return _apply(x, source, target, size)
-    messages = x if source is None else x.index_select(0, source)  # such as a gradient under `vmap`
-    return messages if target is None else messages.new_zeros(size, x.shape[1]).index_add(0, target, messages)
+        return _apply(x, edge_index, transpose)
+    return spmm(edge_index.flip(0) if transpose else edge_index, x)  # such as for a gradient under `vmap`
 
 
-class _AddRows(torch.autograd.Function):
+class _SumEdges(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, source: Any, target: Any, size: int) -> Tensor:
-        ctx.transposed = target, source, x.shape[0]
+    def forward(ctx: Any, x: Tensor, edge_index: Tensor, transpose: bool) -> Tensor:
+        ctx.transposed = edge_index, not transpose
         kernels: Any = backends.load("numba")
-        out, num_edges = x.new_zeros(size, x.shape[1]), (source if target is None else target).shape[0]
-        if not kernels.add_rows(out, x.contiguous(), source, target, num_edges):  # one of these names the value
-            size_covering(target, size, "batch") if source is None else check_ends((source, target), len(x), size)
+        if (out := kernels.sum_edges(edge_index, x.contiguous(), transpose)) is None:
+            check_ends((edge_index,), len(x), len(x))  # raises, naming the value
         return out
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _add_rows(grad, *ctx.transposed), None, None, None
+        return _sum_edges(grad, *ctx.transposed), None, None
 
 
-_apply = super(torch.autograd.Function, _AddRows).apply  # as in `Primitive`
+_apply = super(torch.autograd.Function, _SumEdges).apply  # as in `Primitive`

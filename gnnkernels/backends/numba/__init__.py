@@ -8,10 +8,9 @@ from gnnkernels.backends.numba.dense import product, transposed_product
 from gnnkernels.backends.numba.edges import dot_edges, map_edges
 from gnnkernels.backends.numba.rows import reduce_rows
 from gnnkernels.backends.numba.sort import equal, sort_edges
-from gnnkernels.backends.numba.unsorted import add_rows
+from gnnkernels.backends.numba.unsorted import sum_edges
 
 __all__ = [
-    "add_rows",
     "attend",
     "attend_backward",
     "declines",
@@ -21,6 +20,7 @@ __all__ = [
     "product",
     "reduce_rows",
     "sort_edges",
+    "sum_edges",
     "transposed_product",
 ]
 

@@ -9,26 +9,28 @@ from gnnkernels.backends.numba.launch import Kernel, Pointer
 from gnnkernels.backends.numba.tiles import count, load, nth, store, tiling
 
 
-def add_rows(out: Tensor, x: Tensor, source: Tensor | None, target: Tensor | None, num_edges: int) -> bool:
-    """`out[target] += x[source]`, where None stands for each edge's position. False if an index is out of range."""
-    num_src, width = x.shape
+def sum_edges(edge_index: Tensor, x: Tensor, transpose: bool) -> Tensor | None:
+    """Each node's sum over its incoming edges (if `transpose`, outgoing ones), or None if an id is out of range."""
+    out, (num_nodes, width), num_edges = x.new_zeros(x.shape), x.shape, edge_index.shape[1]
+    sources, targets = (num_edges, 0) if transpose else (0, num_edges)
     tiles = tiling(x.dtype, width, 1)
-    return not _add_rows.launch((), 1, out, x, source, target, num_edges, num_src, out.shape[0], width, tiles)
+    is_refused = _sum_edges.launch((), 1, out, x, edge_index, sources, targets, num_edges, num_nodes, width, tiles)
+    return None if is_refused else out
 
 
 @Kernel
-def _add_rows() -> Callable[..., int]:
-    def add_rows(
-        task: int, num_tasks: int, out: Pointer, x: Pointer, source: Pointer, target: Pointer,
-        num_edges: int, num_src: int, num_dst: int, width: int, tiles: Any,
+def _sum_edges() -> Callable[..., int]:
+    def sum_edges(
+        task: int, num_tasks: int, out: Pointer, x: Pointer, ends: Pointer, sources: int, targets: int,
+        num_edges: int, num_nodes: int, width: int, tiles: Any,
     ) -> int:  # fmt: skip
         for edge in range(num_edges):
-            j, i = edge if source is None else source[edge], edge if target is None else target[edge]
-            if not (0 <= j < num_src and 0 <= i < num_dst):
+            j, i = ends[sources + edge], ends[targets + edge]
+            if not (0 <= j < num_nodes and 0 <= i < num_nodes):
                 return 1
             for number in range(count(tiles)):
                 tile = nth(tiles, number)
                 store(out, i * width, tile, load(out, i * width, tile) + load(x, j * width, tile), False)
         return 0
 
-    return add_rows
+    return sum_edges
