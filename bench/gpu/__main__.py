@@ -1,4 +1,4 @@
-"""Build, test, sanitize and time the GPU back ends. It needs no network or data; no stage outlasts five minutes.
+"""Build, test, sanitize and time the GPU back ends. It needs no network; no stage outlasts five minutes.
 
 python -m bench.gpu                        # everything
 python -m bench.gpu build test-cuda        # some stages
