@@ -29,7 +29,14 @@ STAGE_SECONDS = 285
 FAMILIES = ["power-law", "clustered", "low-degree"]
 EDGES = {"time-1m": 10**6, "time-10m": 10**7, "time-100m": 10**8, "time-real": 0, "bandwidth": 2 * 10**8}
 STAGES = ["build", "test-cuda", "test-triton", "test-reference", "sanitize", *EDGES]
-OP_TESTS = ["tests/ops", "tests/nn", "tests/sample", "tests/gpu/test_device.py", "tests/test_doctor.py"]
+OP_TESTS = [
+    "tests/ops",
+    "tests/nn",
+    "tests/sample",
+    "tests/gpu/test_device.py",
+    "tests/gpu/test_layers.py",
+    "tests/test_doctor.py",
+]
 SANITIZED = "by_hand or hub or boundaries or slabs or 64_bit or dropout_is_the_same"
 
 

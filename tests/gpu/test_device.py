@@ -7,8 +7,6 @@ import pytest
 import torch
 
 import gnnkernels as gk
-from bench import layers, pooling, workloads
-from bench.graphs import symmetrised
 from tests import oracle
 
 pytestmark = pytest.mark.usefixtures("gpu_backend")
@@ -105,11 +103,3 @@ def test_each_load_width_and_several_slabs(width):
         oracle.eighths(3, width),
         oracle.eighths(7),
     )
-
-
-@pytest.mark.parametrize("name", [*layers.LAYERS, *pooling.POOLS])
-def test_layers_give_pygs_gradient(gpu_backend, name):
-    if gpu_backend == "triton" and not torch.empty(0).is_cuda:
-        pytest.skip("the interpreter is slow, and the layers are the same on both back ends")
-    calls = (layers.LAYERS | pooling.POOLS)[name](symmetrised(oracle.random_edges(70, 70, 200), 70), 8)
-    workloads.check(name, calls["gk"](), calls["PyG"]())
