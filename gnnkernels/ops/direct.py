@@ -1,6 +1,6 @@
 """Sums and means over a graph so small that preparing it would cost more than the work.
 
-A batch of molecules is seen once, and checking, sorting and caching it took as long as five layers' aggregations.
+A batch of molecules is seen once, so checking, sorting and caching it is never repaid.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from gnnkernels.graph.validate import check_ends, size_covering
 from gnnkernels.ops.dense import is_plain_cpu
 from gnnkernels.ops.spmm import spmm
 
-MOST_ELEMENTS = 1 << 19  # edges times width; beyond this, a graph that is seen again is faster prepared
+MOST_ELEMENTS = 1 << 19  # edges times width: room for 128 molecules at width 64; the crossover is not tuned
 _DTYPES = torch.float32, torch.float64  # the kernel adds in the result itself
 
 
